@@ -1,0 +1,80 @@
+"""`sc-ray check`: every problem in tables and their audio, at once."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from sc_ray.data import speechcritic
+from sc_ray.data.audio import Clip
+from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, parse_pairs
+from sc_ray.data.splits import leaks
+from sc_ray.data.tables import read_table, row_problems
+from sc_ray.data.votes import parse_votes
+from sc_ray.runtime import storage
+from sc_ray.runtime.errors import RowError, UserError
+from sc_ray.runtime.progress import progress
+
+
+@dataclass
+class Findings:
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What each table holds, and what is allowed but worth knowing."""
+
+
+def check(tables: Sequence[storage.Location]) -> Findings:
+    """Check pairs and votes tables, told apart by their columns, and open every clip."""
+    findings = Findings()
+    pair_ids: set[str] = set()
+    votes = {}
+    for path in tables:
+        try:
+            columns = set(read_table(path, speechcritic.pair_rows).columns)
+            if columns & {"rater", "verdict", "dimension"} and not columns & set(CANDIDATES):
+                votes[path] = _check_votes(path, "error" in columns, findings)
+            else:
+                pair_ids.update(_check_pairs(path, findings).pair_id)
+        except UserError as error:
+            findings.problems.append(str(error))
+    for path, table in votes.items() if pair_ids else ():
+        orphans = table[~table.pair_id.isin(pair_ids) & (table.pair_id != "")].drop_duplicates("pair_id")
+        findings.problems += row_problems(path, orphans, "pair {pair_id!r} is not in the pairs table.")
+    return findings
+
+
+def _check_votes(path: storage.Location, by_judge: bool, findings: Findings) -> pd.DataFrame:
+    table, problems = parse_votes(path, by_judge)
+    findings.problems += problems
+    findings.notes.append(
+        f"{path}: {(table.verdict != '').sum()} votes by {table.rater.nunique()} raters on "
+        f"{table.pair_id.nunique()} pairs; dimensions: {', '.join(sorted(table.dimension.unique()))}."
+    )
+    return table
+
+
+def _check_pairs(path: storage.Location, findings: Findings) -> pd.DataFrame:
+    table, problems = parse_pairs(path)
+    columns = [column for column in AUDIO_COLUMNS if column in table]
+    paths = sorted(set(table[columns].to_numpy().ravel()) - {""})
+    faults = {}
+    with progress("Opening clips", len(paths)) as advance, ThreadPoolExecutor(4) as pool:
+        for clip_path, fault in zip(paths, pool.map(_fault, paths), strict=True):
+            faults[clip_path] = fault
+            advance(1)
+    for column in columns:
+        blank = {"": "it is blank. Give the path of a clip." if column in CANDIDATES else ""}
+        rows = table.assign(fault=table[column].map(faults | blank))
+        problems += row_problems(path, rows[rows.fault != ""], f"pair {{pair_id!r}}, {column}: {{fault}}")
+    findings.problems += problems
+    findings.notes += [f"{path}: {len(table)} pairs, {len(paths)} clips.", *leaks(table)]
+    return table
+
+
+def _fault(path: str) -> str:
+    try:
+        Clip(path, path).samples()
+    except RowError as error:
+        return str(error)
+    return ""

@@ -1,0 +1,125 @@
+"""The pairs table, and the part of a row that a judge may see."""
+
+import re
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from sc_ray.data import speechcritic
+from sc_ray.data.audio import Clip
+from sc_ray.data.tables import TableError, read_table, require_columns, row_problems
+from sc_ray.runtime import storage
+from sc_ray.runtime.errors import RowError
+
+CANDIDATES = ("candidate_a", "candidate_b")
+AUDIO_COLUMNS = ("reference", "target_reference", *CANDIDATES)
+TEXT_COLUMNS = ("source_text", "text_a", "text_b", "source_language", "target_language")
+SPLITS = ("train", "dev", "test")
+_SPLIT_WORDS = {"training": "train", "development": "dev", "val": "dev", "valid": "dev", "validation": "dev"}
+METRIC = re.compile(r"(metric_.+)_[ab]")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Clips and texts are keyed by column, and hold only what the row gives."""
+
+    pair_id: str
+    clips: dict[str, Clip]
+    texts: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The user's own numbers for A and B."""
+
+    def content(self) -> list[object]:
+        """All that can affect a verdict, with audio by content and not by name."""
+        return [{column: _identity(clip) for column, clip in self.clips.items()}, self.texts, self.metrics]
+
+    def candidates(self) -> frozenset[str]:
+        """The two recordings by content, in no order."""
+        return frozenset(_identity(self.clips[column]) or self.clips[column].name for column in CANDIDATES)
+
+
+def texts_of(cells: Mapping[str, str | None]) -> dict[str, str]:
+    """A row's texts. `target_text` stands for whichever of `text_a` and `text_b` is not given."""
+    given = {name: text.strip() for name, text in cells.items() if text and text.strip()}
+    shared = dict.fromkeys(("text_a", "text_b"), given["target_text"]) if "target_text" in given else {}
+    return shared | {column: given[column] for column in TEXT_COLUMNS if column in given}
+
+
+def metric_names(table: pd.DataFrame) -> list[str]:
+    """Each `metric_NAME` that has the columns `metric_NAME_a` and `metric_NAME_b`."""
+    names = {match[1] for column in table.columns if (match := METRIC.fullmatch(column))}
+    return sorted(name for name in names if f"{name}_a" in table and f"{name}_b" in table)
+
+
+def parse_pairs(path: storage.Location) -> tuple[pd.DataFrame, list[str]]:
+    """The table, with absolute audio paths, and every problem found without opening the audio."""
+    table = read_table(path, speechcritic.pair_rows)
+    metrics = metric_names(table)
+    require_columns(table, ["pair_id"] if metrics else ["pair_id", *CANDIDATES], path)
+    blank = table.pair_id == ""
+    problems = row_problems(path, table[blank], "pair_id is blank. Give the pair an id.")
+    problems += row_problems(
+        path, table[table.pair_id.duplicated() & ~blank], "pair_id {pair_id!r} is used twice. Make it unique."
+    )
+    if "split" in table:
+        split = table.split.str.lower().replace(_SPLIT_WORDS)
+        unknown = table[~split.isin([*SPLITS, ""])]
+        problems += row_problems(path, unknown, "split is {split!r}. Use train, dev or test.")
+        table["split"] = split
+    for column in (f"{name}_{side}" for name in metrics for side in "ab"):
+        # "0,82" can only be a decimal comma. "1,234" could also be a thousand, so it is refused.
+        cells = table[column].str.replace(r"^([+-]?0),|,(\d{1,2}|\d{4,})$", r"\1.\2", regex=True)
+        numbers = pd.to_numeric(cells, errors="coerce").astype(float)
+        wrong = pd.DataFrame({"column": column, "cell": table[column]})[(cells != "") & ~np.isfinite(numbers)]
+        problems += row_problems(path, wrong, "{column} is {cell!r}. Write a number like 0.25, or nothing.")
+        table[column] = numbers
+    folder = storage.parent(path)
+    locate = cache(lambda cell: cell and storage.join(folder, cell.replace("\\", "/")))
+    for column in table.columns.intersection(list(AUDIO_COLUMNS)):
+        table[column] = table[column].map(locate)
+    return table, problems
+
+
+def read_pairs(path: storage.Location) -> pd.DataFrame:
+    table, problems = parse_pairs(path)
+    if problems:
+        raise TableError(problems)
+    return table
+
+
+def relative_to(table: pd.DataFrame, folder: str) -> pd.DataFrame:
+    """The table with its audio paths as they must be written in a file in `folder`."""
+    rewrite = cache(lambda path: path and storage.relative(path, folder))
+    return table.assign(**{name: table[name].map(rewrite) for name in AUDIO_COLUMNS if name in table})
+
+
+def pairs_of(table: pd.DataFrame) -> list[Pair]:
+    """Rows that name the same file share one `Clip`, so that it is hashed once."""
+    clip_at = cache(lambda path: Clip(path, path))
+    metrics = metric_names(table)
+    pairs = []
+    for row in table.to_dict("records"):
+        clips = {column: Clip(column, "") for column in CANDIDATES}
+        clips |= {column: clip_at(row[column]) for column in AUDIO_COLUMNS if row.get(column)}
+        sides = {name: (row[f"{name}_a"], row[f"{name}_b"]) for name in metrics}
+        numbers = {name: values for name, values in sides.items() if np.isfinite(values).all()}
+        texts = texts_of({column: row.get(column) for column in (*TEXT_COLUMNS, "target_text")})
+        pairs.append(Pair(row["pair_id"], clips, texts, numbers))
+    return pairs
+
+
+def hash_clips(pairs: Iterable[Pair]) -> None:
+    """Work out the clips' digests several at a time, which matters on remote storage."""
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(_identity, {clip for pair in pairs for clip in pair.clips.values()}))
+
+
+def _identity(clip: Clip) -> str | None:
+    try:
+        return clip.digest
+    except RowError:
+        return None  # The row reports it when it is judged.

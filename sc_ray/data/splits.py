@@ -1,0 +1,110 @@
+"""Dividing pairs into train, dev and test so that nothing heard in one is heard in another."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from sc_ray.data.pairs import AUDIO_COLUMNS
+from sc_ray.runtime.store import fingerprint
+
+_LINES = ("source_text", "target_text", "text_a", "text_b")
+# What is kept together, from the most wanted to the last resort, and what the user is told.
+_LEVELS: tuple[tuple[tuple[str, ...], str], ...] = (
+    (("speaker", "group_id", *AUDIO_COLUMNS), ""),
+    (("group_id", *_LINES, *AUDIO_COLUMNS), "by line, so a speaker may be in more than one split"),
+    (("group_id", *_LINES, "candidate_a", "candidate_b"), "by line, so a reference may be in several splits"),
+    ((*_LINES, "candidate_a", "candidate_b"), "by line, so a group may be in more than one split"),
+    (("group_id",), "by group_id alone, so a clip may be in more than one split"),
+    ((), "pair by pair, so clips are in more than one split and test figures will be too high"),
+)
+_DRAWS = 20
+_SMALLEST_SHARE = 0.15
+
+
+def assign_splits(table: pd.DataFrame, voted_ids: Collection[str]) -> tuple[pd.Series, list[str]]:
+    """Each row's split, and notes for the user. Splits that the table gives are kept."""
+    given = table["split"] if "split" in table else pd.Series("", index=table.index)
+    if (given != "").all():
+        return given, []
+    voted = table.pair_id.isin(voted_ids)
+    fresh = (given == "").all()
+    for columns, caveat in _LEVELS:
+        if caveat and columns and not any(column in table for column in columns):
+            continue
+        keys = _component_keys(table, columns)
+        # Unvoted pairs that share anything with voted ones stay with them, out of training.
+        held_out = voted.groupby(keys).transform("any")
+        inherited = given.mask(given == "").groupby(keys).transform("first")
+        for draw in range(_DRAWS):
+            sides = {key: _side(key, draw) for key in keys[held_out].unique()}
+            split = given.mask(given == "", inherited).fillna(keys.map(sides)).fillna("train").astype(str)
+            if not fresh or _is_usable(split, voted):
+                return split, _notes(split, voted & (given == ""), caveat, draw)
+    return split, _notes(split, voted, caveat, draw)
+
+
+def group_keys(table: pd.DataFrame) -> pd.Series:
+    """The units that are resampled, or held out in a fold: speakers where known, else groups or lines."""
+    for column in ("speaker", "group_id", "reference", "target_text"):
+        if column in table and table[column][table[column] != ""].nunique() > 1:
+            return table[column].mask(table[column] == "", "pair " + table.pair_id)
+    return table.pair_id
+
+
+def leaks(table: pd.DataFrame) -> list[str]:
+    """A note for each kind of thing that the table's own `split` column puts both in test and outside it."""
+    if "split" not in table:
+        return []
+    notes = []
+    for kind, columns in (("speakers", ["speaker"]), ("groups", ["group_id"]), ("clips", AUDIO_COLUMNS)):
+        cells = table[[column for column in columns if column in table]]
+        in_test = set(cells[table.split == "test"].to_numpy().ravel()) - {""}
+        if shared := sorted(in_test & set(cells[table.split.isin(["train", "dev"])].to_numpy().ravel())):
+            notes.append(
+                f"{len(shared)} {kind}, such as {shared[0]}, are both in the test split and outside it, "
+                "so test figures may be too high."
+            )
+    return notes
+
+
+def _component_keys(table: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+    """Link rows that share a value, and name each linked set after its first row."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    present = [column for column in columns if column in table]
+    kinds = {column: "clip" if column in AUDIO_COLUMNS else "line" for column in (*AUDIO_COLUMNS, *_LINES)}
+    values = [(kinds.get(name, name) + ":" + table[name]).where(table[name] != "") for name in present]
+    nodes, distinct = pd.factorize(pd.concat([*values, "pair:" + table.pair_id], ignore_index=True))
+    rows = np.tile(np.arange(len(table)), len(present) + 1)[nodes >= 0]
+    size = len(table) + len(distinct)
+    links = coo_array((np.ones(len(rows)), (rows, len(table) + nodes[nodes >= 0])), shape=(size, size))
+    components = connected_components(links, directed=False)[1][: len(table)]
+    # Paths would tie the split to where the data is kept, so they link rows but never name a set.
+    names = "pair:" + table.pair_id
+    for column, value in reversed(list(zip(present, values, strict=True))):
+        names = names if column in AUDIO_COLUMNS else value.fillna(names)
+    return names.groupby(components).transform("first")
+
+
+def _side(key: str, draw: int) -> str:
+    """Depends on nothing but the set's own name, which is why adding rows moves no pair."""
+    return ("dev", "test")[int(fingerprint(key, draw), 16) % 2]
+
+
+def _is_usable(split: pd.Series, voted: pd.Series) -> bool:
+    balanced = not voted.any() or _SMALLEST_SHARE <= (split[voted] == "dev").mean() <= 1 - _SMALLEST_SHARE
+    return balanced and (voted.all() or (split[~voted] == "train").mean() >= _SMALLEST_SHARE)
+
+
+def _notes(split: pd.Series, placed: pd.Series, caveat: str, draw: int) -> list[str]:
+    if not placed.any():
+        return []
+    counts = ", ".join(f"{(split == name).sum()} {name}" for name in ("train", "dev", "test"))
+    notes = [f"Pairs without a split were divided. There are now {counts}."]
+    if caveat:
+        notes.append(f"Speakers, groups and clips cannot all stay together here. The split is {caveat}.")
+    if caveat or draw:
+        notes.append("With so few independent groups, adding rows may move pairs. A split column fixes them.")
+    return notes

@@ -1,0 +1,56 @@
+"""A listening test: pairs, each in a split, and the votes on them."""
+
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from sc_ray.data.pairs import read_pairs
+from sc_ray.data.splits import assign_splits, leaks
+from sc_ray.data.votes import COLUMNS, read_votes
+from sc_ray.runtime import storage
+from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.progress import note
+
+
+@dataclass(frozen=True)
+class Study:
+    pairs: pd.DataFrame
+    votes: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    """What the user was told about the split and the votes."""
+
+    def only(self, *splits: str) -> "Study":
+        """The way to hand a stage its votes: what it is not given, it cannot leak."""
+        pairs = self.pairs[self.pairs.split.isin(splits)]
+        return Study(pairs, self.votes[self.votes.pair_id.isin(pairs.pair_id)])
+
+    def voted(self) -> "Study":
+        return Study(self.pairs[self.pairs.pair_id.isin(self.votes.pair_id)], self.votes)
+
+    def on(self, dimensions: list[str]) -> "Study":
+        return replace(self, votes=self.votes[self.votes.dimension.isin(dimensions)])
+
+    def dev(self) -> "Study":
+        """The voted dev pairs, from which judges are fitted and chosen."""
+        dev = self.only("dev").voted()
+        if dev.pairs.empty:
+            raise UserError("No dev pair has votes. Set the split of some voted pairs to dev.")
+        return dev
+
+
+def read_study(pairs_path: storage.Location, votes_path: storage.Location | None) -> Study:
+    pairs = read_pairs(pairs_path)
+    votes = read_votes(votes_path) if votes_path else pd.DataFrame(columns=list(COLUMNS), dtype=str)
+    known = votes.pair_id.isin(pairs.pair_id)
+    if votes_path and not known.any():
+        raise UserError(f"No vote in {votes_path} is on a pair_id of {pairs_path}. Check that they match.")
+    split, notes = assign_splits(pairs, votes.pair_id.unique())
+    if not known.all():
+        notes.append(
+            f"{(~known).sum()} votes are left out because their pairs, such as "
+            f"{votes.pair_id[~known].iloc[0]!r}, are not in {pairs_path}."
+        )
+    notes = [*leaks(pairs), *notes]
+    for message in notes:
+        note(message)
+    return Study(pairs.assign(split=split), votes[known], notes)

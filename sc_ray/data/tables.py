@@ -1,0 +1,227 @@
+"""Reading and writing tables in every format. Cells are read as text; the index is the row's number."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from sc_ray.runtime import storage
+from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.text import read_text
+
+MAX_ROWS = 10_000_000
+FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
+KEY = "pair_id"
+_HEADER_ROWS = 50
+# What a spreadsheet would run. We write an apostrophe before it, and take that off when we read.
+_FORMULA = r"'*[=+\-@\t\r]"
+_NUMBER = r"[+-]?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?"
+
+Record = dict[str, Any]
+
+
+class TableError(UserError):
+    def __init__(self, problems: Sequence[str]) -> None:
+        more = [f"...and {len(problems) - 5} more. `sc-ray check` lists them all."] * (len(problems) > 5)
+        super().__init__("\n".join([*problems[:5], *more]))
+
+
+def table_format(path: storage.Location) -> str:
+    if storage.suffix(path) not in FORMATS:
+        raise UserError(f"{path}: a table's name must end in one of {', '.join(FORMATS)}.")
+    return storage.suffix(path)
+
+
+def column_name(header: str) -> str:
+    return re.sub(r"[\s-]+", "_", header.strip().lower())
+
+
+def read_table(
+    path: storage.Location, rows_of: Callable[[Record], Iterable[Record]] = lambda record: [record]
+) -> pd.DataFrame:
+    """A table with a `pair_id` column. `rows_of` flattens each record of a JSON Lines file."""
+    kind = table_format(path)
+    if kind == ".jsonl":
+        table = _from_records(path, rows_of)
+    elif kind == ".parquet":
+        table = _from_parquet(path)
+    elif kind == ".xlsx":
+        table = _from_workbook(path)
+    else:
+        table = _from_delimited(path)
+    _check_size(path, len(table))
+    table = table.set_axis([column_name(str(name)) for name in table.columns], axis="columns")
+    table = table.loc[:, table.columns != ""]
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()][0]
+        raise UserError(f"{path} has two columns named '{repeated}'. Rename or remove one.")
+    table = pd.DataFrame({name: table[name].fillna("").astype(str).str.strip() for name in table.columns})
+    table = table[(table != "").any(axis="columns")]
+    if table.empty:
+        raise UserError(f"{path} has no rows.")
+    return table
+
+
+def require_columns(table: pd.DataFrame, columns: Collection[str], path: storage.Location) -> None:
+    if missing := [column for column in columns if column not in table]:
+        raise UserError(
+            f"{path} has no column {', '.join(map(repr, missing))}. "
+            f"Its columns are: {', '.join(table.columns)}."
+        )
+
+
+def row_problems(path: storage.Location, rows: pd.DataFrame, message: str) -> list[str]:
+    """One problem for each row. `message` may name the row's cells, as in `{pair_id}`."""
+    cells = rows.to_dict("records")
+    return [f"{path}, row {n}: {message.format_map(row)}" for n, row in zip(rows.index, cells, strict=True)]
+
+
+def read_records(path: storage.Location) -> Iterable[tuple[int, Record]]:
+    """Each line's number and object. Numbers stay as they are written, since ids are text."""
+    lines = read_text(path).split("\n")
+    _check_size(path, len(lines) - 1)
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                record = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+            except json.JSONDecodeError as error:
+                raise UserError(f"{path}, row {number}: not valid JSON ({error.msg}).") from error
+            if not isinstance(record, dict):
+                raise UserError(f"{path}, row {number}: each line must be one JSON object.")
+            yield number, record
+
+
+def encode_records(records: Iterable[Record]) -> bytes:
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
+
+
+def encode_table(table: pd.DataFrame, kind: str) -> bytes:
+    if kind == ".jsonl":
+        return encode_records(table.astype(object).where(table.notna(), None).to_dict("records"))
+    buffer = io.BytesIO()
+    if kind == ".parquet":
+        table.to_parquet(buffer, index=False)
+    elif kind == ".xlsx":
+        if len(table) >= 2**20:
+            raise UserError(f"{len(table):,} rows do not fit an xlsx sheet. Write CSV or Parquet.")
+        options = {"strings_to_formulas": False, "strings_to_urls": False}
+        table.to_excel(buffer, index=False, engine="xlsxwriter", engine_kwargs={"options": options})
+    else:
+        inert = table.apply(_inert).set_axis(_inert(pd.Series(table.columns, dtype=str)), axis="columns")
+        inert.to_csv(buffer, index=False, sep="\t" if kind == ".tsv" else ",", lineterminator="\r\n")
+    return buffer.getvalue()
+
+
+def write_table(table: pd.DataFrame, path: storage.Location) -> None:
+    storage.write(path, encode_table(table, table_format(path)))
+
+
+def _inert(column: pd.Series) -> pd.Series:
+    if not pd.api.types.is_string_dtype(column) or column.empty:
+        return column
+    return column.mask(column.str.match(_FORMULA) & ~column.str.fullmatch(_NUMBER), "'" + column)
+
+
+def _check_size(path: storage.Location, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise UserError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table. Split it.")
+
+
+def _is_header(cells: Iterable[object]) -> bool:
+    return any(column_name(str(cell)) == KEY for cell in cells)
+
+
+def _no_header(path: storage.Location) -> UserError:
+    return UserError(f"{path} has no header row with a '{KEY}' column. Add one, or rename the id column.")
+
+
+def _under_header(grid: pd.DataFrame, header_row: int) -> pd.DataFrame:
+    table = grid.iloc[1:].set_axis(grid.iloc[0].fillna(""), axis="columns")
+    return table.set_axis(range(header_row + 1, header_row + len(grid)))
+
+
+def _from_delimited(path: storage.Location) -> pd.DataFrame:
+    lines = io.StringIO(read_text(path), newline=None)
+    headers = (
+        (number, line, separator)
+        for number, line in enumerate(islice(lines, _HEADER_ROWS), 1)
+        for separator in ",;\t|"
+        if separator in line and _is_header(next(csv.reader([line[:100_000]], delimiter=separator)))
+    )
+    if (header := next(headers, None)) is None:
+        raise _no_header(path)
+    number, line, separator = header
+    try:
+        grid = pd.read_csv(
+            io.StringIO("\n" * (number - 1) + line + lines.read()),  # Keeps line numbers true in errors.
+            sep=separator,
+            header=None,
+            skiprows=number - 1,
+            nrows=MAX_ROWS + 2,
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=separator != "\t",
+        )
+    except pd.errors.ParserError as error:
+        raise UserError(
+            f"{path}: {str(error).rpartition('error: ')[2].strip()}. Put double quotes around a cell that "
+            f"holds {separator!r} or a quote."
+        ) from error
+    return _under_header(
+        grid.apply(lambda cells: cells.str.replace(f"^'({_FORMULA})", r"\1", regex=True)), number
+    )
+
+
+def _from_workbook(path: storage.Location) -> pd.DataFrame:
+    from python_calamine import CalamineError
+
+    try:
+        sheets = pd.read_excel(
+            io.BytesIO(storage.read(path)), None, header=None, dtype=str, na_filter=False, engine="calamine"
+        )
+    except CalamineError as error:
+        raise UserError(f"{path} is not a readable xlsx workbook: {error}.") from error
+    tables = {}
+    for name, grid in sheets.items():
+        row = next((n for n, cells in enumerate(grid.head(_HEADER_ROWS).values) if _is_header(cells)), None)
+        if row is not None:
+            tables[name] = _under_header(grid.iloc[row:], row + 1)
+    if not tables:
+        raise _no_header(path)
+    if len(tables) > 1:
+        raise UserError(f"{path} has tables on the sheets {', '.join(tables)}. Save each in its own file.")
+    return tables.popitem()[1]
+
+
+def _from_parquet(path: storage.Location) -> pd.DataFrame:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        file = ParquetFile(io.BytesIO(storage.read(path)))
+        _check_size(path, file.metadata.num_rows)
+        cells = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise UserError(f"{path} is not a readable Parquet file: {error}") from error
+    table = cells.to_pandas(ignore_metadata=True, integer_object_nulls=True).astype(str)
+    return table.set_axis(range(1, len(table) + 1))
+
+
+def _from_records(path: storage.Location, rows_of: Callable[[Record], Iterable[Record]]) -> pd.DataFrame:
+    numbers, rows = [], []
+    for number, record in read_records(path):
+        try:
+            flat = list(rows_of(record))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise UserError(
+                f"{path}, row {number}: a nested field is not in the SpeechCritic layout ({error!r})."
+            ) from error
+        rows += flat
+        numbers += [number] * len(flat)
+    return pd.DataFrame(rows, index=numbers, dtype=object)

@@ -1,0 +1,1 @@
+"""Agreement with listeners: tables in, figures out."""

@@ -1,0 +1,59 @@
+"""Majorities, confusion matrices and the scores read from them (the paper's appendices A.4 and C.3).
+
+Verdicts are numbered as in `CHOICES`. A confusion matrix has the listeners' majority in its rows and the
+answer in its columns, with a fourth column for no answer.
+"""
+
+import numpy as np
+import pandas as pd
+
+from sc_ray.rubric.rubric import CHOICES
+
+A, TIE, B, NO_ANSWER = range(4)
+SHARES = ["share_a", "share_tie", "share_b"]
+
+
+def majorities(votes: pd.DataFrame) -> pd.DataFrame:
+    """One row for each pair and dimension with a strict majority: its `gold` verdict and the vote shares."""
+    counts = votes.groupby(["pair_id", "dimension", "verdict"]).size().unstack(fill_value=0)
+    counts = counts.reindex(columns=list(CHOICES), fill_value=0)
+    shares = counts.div(counts.sum(axis="columns"), axis="index").set_axis(SHARES, axis="columns")
+    table = shares.assign(gold=shares.to_numpy().argmax(axis=1), consensus=shares.max(axis="columns"))
+    return table[table.consensus > 0.5].reset_index()
+
+
+def confusion(gold: np.ndarray, answers: np.ndarray) -> np.ndarray:
+    return np.bincount(gold * 4 + answers, minlength=12).reshape(3, 4).astype(float)
+
+
+def listener_confusion(gold: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The expected matrix of one listener drawn at random from each pair's panel."""
+    return np.pad(np.eye(3)[gold].T @ shares, ((0, 0), (0, 1)))
+
+
+def accuracy(matrix: np.ndarray) -> np.ndarray:
+    return np.trace(matrix, axis1=-2, axis2=-1) / matrix.sum(axis=(-2, -1))
+
+
+def macro_f1(matrix: np.ndarray) -> np.ndarray:
+    """The mean over A, Tie and B. A class that neither occurs nor is answered scores 0."""
+    hits = np.diagonal(matrix, axis1=-2, axis2=-1)
+    sizes = matrix.sum(axis=-1) + matrix.sum(axis=-2)[..., :3]
+    return np.divide(2 * hits, sizes, out=np.zeros_like(sizes), where=sizes > 0).mean(axis=-1)
+
+
+def tie_rates(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How often the answer is Tie, and how often the majority is."""
+    total = matrix.sum(axis=(-2, -1))
+    return matrix[..., TIE].sum(axis=-1) / total, matrix[..., TIE, :].sum(axis=-1) / total
+
+
+def headline(matrices: dict[str, np.ndarray], overall: np.ndarray | None) -> dict[str, np.ndarray]:
+    """The three headline figures, where there are votes for them. Leading axes are kept."""
+    figures = {} if overall is None else {"overall_accuracy": accuracy(overall)}
+    if matrices:
+        stacked = np.stack(list(matrices.values()))
+        answered, majority = tie_rates(stacked)
+        figures["dimension_macro_f1"] = macro_f1(stacked).mean(axis=0)
+        figures["tie_mae"] = np.abs(answered - majority).mean(axis=0)
+    return figures

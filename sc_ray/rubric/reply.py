@@ -1,0 +1,116 @@
+"""The reply format: writing it, its grammar, and the one parser, which never guesses a verdict."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sc_ray.rubric.rubric import CHOICES, OVERALL, Choice, Rubric
+from sc_ray.runtime.errors import RowError
+
+WORDS: dict[Choice, str] = {"A": "A", "Tie": "tie", "B": "B"}
+"""How a reply spells each verdict."""
+
+_SUMMARY = "Reference Anchor"
+_HEADING = re.compile(rf"^[ \t#*]*\[({_SUMMARY}|D\d+|Overall)\](.*)$", re.IGNORECASE | re.MULTILINE)
+_MARK = re.compile(r"\[\[(.*?)\]\]")
+
+
+class ReplyError(RowError):
+    """A reply from which not every verdict can be read with certainty."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    summary: str
+    evidence: dict[str, str]
+    verdicts: dict[str, Choice]
+
+
+def layout(
+    rubric: Rubric,
+    fixed: Callable[[str], str],
+    summary: str,
+    evidence: Callable[[str], str],
+    verdict: Callable[[str], str],
+) -> str:
+    """The shape of a reply. The written reply, the grammar and the prompt's example all fill it in."""
+    sections = [(item.name, f"[{code}] {_plain(item.title)}") for code, item in rubric.codes.items()]
+    text = fixed(f"[{_SUMMARY}]\n") + summary
+    for name, heading in [*sections, (OVERALL, "[Overall]")]:
+        text += fixed(f"\n\n{heading}\n") + evidence(name)
+        text += fixed(f"\n{_lead(name)}: [[") + verdict(name) + fixed("]]")
+    return text
+
+
+def write_reply(rubric: Rubric, reply: Reply) -> str:
+    return layout(
+        rubric,
+        fixed=str,
+        summary=_plain(reply.summary),
+        evidence=lambda name: _plain(reply.evidence[name]),
+        verdict=lambda name: WORDS[reply.verdicts[name]],
+    )
+
+
+def reply_grammar(rubric: Rubric, evidence_characters: int) -> str:
+    """A regular expression whose every match parses."""
+    prose = rf"[^\[\]\n]{{0,{evidence_characters}}}"
+    return layout(
+        rubric,
+        fixed=lambda text: re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text).replace("\n", r"\n"),
+        summary=prose,
+        evidence=lambda name: prose,
+        verdict=lambda name: f"(?:{'|'.join(WORDS[choice] for choice in _allowed(name))})",
+    )
+
+
+def verdict_offsets(text: bytes) -> list[int]:
+    """Where each verdict starts in a reply that follows the grammar."""
+    return [match.end() for match in re.finditer(rb"\[\[", text)]
+
+
+def parse_reply(rubric: Rubric, text: str) -> Reply:
+    names = {code.lower(): item.name for code, item in rubric.codes.items()} | {OVERALL: OVERALL}
+    _, *parts = _HEADING.split(text)
+    bodies: dict[str, str] = {}
+    for heading, rest, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        key = heading.lower()
+        if key in bodies:
+            raise ReplyError(f"The reply has two [{heading}] sections.")
+        if key not in names and key != _SUMMARY.lower():
+            raise ReplyError(f"The reply has a section [{heading}], which the rubric does not.")
+        # What follows a dimension's code is its title, unless the whole section is on that line.
+        bodies[key] = body if key.startswith("d") and "[[" not in rest else rest.lstrip("* ") + body
+    evidence, verdicts = {}, {}
+    for key, name in names.items():
+        if key not in bodies:
+            raise ReplyError(f"The reply has no [{key.capitalize()}] section.")
+        evidence[name], verdicts[name] = _read_section(name, bodies[key])
+    return Reply(bodies.get(_SUMMARY.lower(), "").strip(), evidence, verdicts)
+
+
+def _read_section(name: str, body: str) -> tuple[str, Choice]:
+    stated = re.search(rf"\**{_lead(name)}\**:[ \t\r\n*]*\[\[", body, re.IGNORECASE)
+    marks = {mark.strip().capitalize() for mark in _MARK.findall(body)}
+    if not stated or not _MARK.match(body, stated.end() - 2):
+        raise ReplyError(f"The reply has no '{_lead(name)}: [[...]]' for {name}.")
+    for choice in _allowed(name):
+        if marks == {choice}:
+            return body[: stated.start()].strip(), choice
+    raise ReplyError(
+        f"The reply answers {' and '.join(sorted(map(repr, marks)))} for {name}; "
+        f"it must give one of {', '.join(_allowed(name))}."
+    )
+
+
+def _allowed(name: str) -> tuple[Choice, ...]:
+    return ("A", "B") if name == OVERALL else CHOICES
+
+
+def _lead(name: str) -> str:
+    return "Final answer" if name == OVERALL else "Dimension winner"
+
+
+def _plain(text: str) -> str:
+    """One line without square brackets, so that prose can never pass for a heading or a verdict."""
+    return " ".join(text.replace("[", "(").replace("]", ")").split())

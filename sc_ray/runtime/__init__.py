@@ -1,0 +1,1 @@
+"""Starting Ray, storage, settings and user-facing errors."""

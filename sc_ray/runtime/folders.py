@@ -1,0 +1,92 @@
+"""Folders that sc-ray makes: runs, stages and judges.
+
+Each holds a manifest, `sc-ray.json`. It is written first to claim the folder, and again last, with the
+list of files, to mark it complete. Only listed files are ever removed.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from sc_ray.runtime import storage
+from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.store import digest
+
+FORMAT = 1
+MANIFEST = "sc-ray.json"
+Kind = Literal["run", "stage", "judge"]
+
+
+class Manifest(BaseModel):
+    format: int = FORMAT
+    kind: str
+    complete: bool = False
+    details: dict[str, Any] = {}
+    files: dict[str, str] = {}
+    """Each file's SHA-256, by its path inside the folder."""
+
+
+class Folder:
+    def __init__(self, path: storage.Location, kind: Kind) -> None:
+        self.path = storage.absolute(path)
+        self.kind = kind
+
+    def __truediv__(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+    def manifest(self) -> Manifest | None:
+        if not storage.exists(self / MANIFEST):
+            return None
+        try:
+            manifest = Manifest.model_validate_json(storage.read(self / MANIFEST))
+        except ValidationError as error:
+            raise UserError(f"{self / MANIFEST} is damaged. Restore it, or use another folder.") from error
+        if manifest.format > FORMAT:
+            raise UserError(
+                f"{self.path} has format {manifest.format}, and this sc-ray reads up to {FORMAT}. "
+                "Upgrade sc-ray."
+            )
+        return manifest
+
+    def check_ours(self) -> Manifest | None:
+        """Refuse a folder that holds anything but an earlier result of the same kind."""
+        manifest = self.manifest()
+        if (manifest and manifest.kind == self.kind) or storage.is_vacant(self.path):
+            return manifest
+        raise UserError(
+            f"{self.path} exists and is not a {self.kind} folder made by sc-ray, so it is left as it is. "
+            "Choose a new or empty folder."
+        )
+
+    def claim(self) -> None:
+        """Take the folder, and remove the earlier result in it."""
+        earlier = self.check_ours()
+        files = earlier.files if earlier else {}
+        self._record(Manifest(kind=self.kind, files=files))
+        for name in files:
+            if storage.join(self.path, name).startswith(f"{self.path}/"):
+                storage.remove(self / name)
+
+    def save(self, files: Mapping[str, bytes], details: Mapping[str, Any]) -> None:
+        self.claim()
+        for name, data in files.items():
+            storage.write(self / name, data)
+        digests = {name: digest(data) for name, data in files.items()}
+        self._record(Manifest(kind=self.kind, complete=True, details=dict(details), files=digests))
+
+    def load(self) -> tuple[dict[str, bytes], dict[str, Any]]:
+        """The files and details that were saved, checked against the manifest."""
+        manifest = self.manifest()
+        if manifest is None or manifest.kind != self.kind:
+            raise UserError(f"{self.path} is not a {self.kind} folder made by sc-ray.")
+        if not manifest.complete:
+            raise UserError(f"{self.path} was not finished. Run the command that made it again.")
+        files = {name: storage.read(self / name) for name in manifest.files}
+        for name, data in files.items():
+            if digest(data) != manifest.files[name]:
+                raise UserError(f"{self / name} has changed since it was saved. Restore it or make it again.")
+        return files, manifest.details
+
+    def _record(self, manifest: Manifest) -> None:
+        storage.write(self / MANIFEST, manifest.model_dump_json(indent=2).encode())

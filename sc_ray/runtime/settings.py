@@ -1,0 +1,63 @@
+"""Typed settings that refuse unknown keys, read from YAML and `KEY=VALUE` overrides."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sc_ray.runtime import storage
+from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.text import read_text
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def load_settings(model: type[S], path: storage.Location | None, overrides: Sequence[str] = ()) -> S:
+    values = _parse(read_text(path), str(path)) if path else None
+    values = {} if values is None else values
+    if not isinstance(values, dict):
+        raise UserError(f"{path} must hold `key: value` lines.")
+    for override in overrides:
+        _apply(values, override)
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        source = " with ".join(filter(None, [str(path or ""), "--set" if overrides else ""]))
+        raise UserError("\n".join(f"{source}: {_explain(model, item)}" for item in error.errors())) from error
+
+
+def _parse(text: str, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def _apply(values: dict[str, Any], override: str) -> None:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise UserError(f"--set {override}: write KEY=VALUE, as in sft.epochs=2.")
+    *sections, name = key.strip().split(".")
+    for section in sections:
+        values = values.setdefault(section, {})
+        if not isinstance(values, dict):
+            raise UserError(f"--set {override}: '{section}' is not a section.")
+    values[name] = _parse(text, f"--set {override}")
+
+
+def _explain(model: Any, error: Any) -> str:
+    key = ".".join(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        for part in error["loc"][:-1]:
+            model = model.__args__[0] if isinstance(part, int) else model.model_fields[part].annotation
+        return f"unknown key '{key}'. The keys there are: {', '.join(model.model_fields)}."
+    if error["type"] == "missing":
+        return f"'{key}' is missing."
+    reason = error["msg"].removeprefix("Value error, ")
+    return f"'{key}' is {error['input']!r}. {reason}." if key else f"{reason}."

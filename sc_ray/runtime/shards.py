@@ -1,0 +1,68 @@
+"""The one Ray Data runner: a pool of workers over shards of any work."""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from sc_ray.runtime.cluster import cluster
+from sc_ray.runtime.errors import UserError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def shards_of(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def map_shards(
+    build: Callable[[], Callable[[Item], Result]], shards: Sequence[Item], wants_gpu: bool = False
+) -> Iterator[tuple[int, Result]]:
+    """Yield each shard's position and result once, as they finish. Each worker calls `build` once."""
+    if not shards:
+        return
+    with cluster() as resources:
+        import ray.data
+        from ray.data.context import DataContext
+
+        context = DataContext.get_current()
+        context.enable_progress_bars = False
+        context.print_on_execution_start = False
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+
+        on_gpu = wants_gpu and resources.gpus > 0
+        workers = max(1, min(len(shards), resources.gpus if on_gpu else resources.cpus))
+        rows = [{"position": position, "shard": pickle.dumps(shard)} for position, shard in enumerate(shards)]
+        dataset = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
+            _Worker,
+            fn_constructor_args=(build,),
+            compute=ray.data.ActorPoolStrategy(
+                min_size=1, initial_size=workers if resources.embedded else 1, max_size=workers
+            ),
+            num_cpus=1,
+            num_gpus=int(on_gpu),
+        )
+        seen = set()  # A retried task may deliver its shard twice.
+        for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+            for row in batch.to_pylist():  # type: ignore[union-attr]
+                result = pickle.loads(row["result"])
+                if isinstance(result, UserError):
+                    raise result
+                if row["position"] not in seen:
+                    seen.add(row["position"])
+                    yield row["position"], result
+
+
+class _Worker:
+    def __init__(self, build: Callable[[], Callable[[Any], Any]]) -> None:
+        self._build = build
+        self._work: Callable[[Any], Any] | None = None
+
+    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+        try:
+            self._work = self._work or self._build()
+            result = self._work(pickle.loads(row["shard"]))
+        except UserError as error:
+            result = error  # Raised here, it would reach the user inside Ray's traceback.
+        return {"position": row["position"], "result": pickle.dumps(result)}

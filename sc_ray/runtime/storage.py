@@ -1,0 +1,106 @@
+"""The one way to reach stored bytes. A path is local or a URI such as `s3://bucket/key`."""
+
+import os
+import posixpath
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import fsspec
+
+from sc_ray.runtime.errors import UserError
+
+Location = str | os.PathLike[str]
+
+
+def is_uri(path: str) -> bool:
+    return re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+://", path) is not None
+
+
+def absolute(path: Location) -> str:
+    """The spelling of a path that means the same in any working folder."""
+    path = os.fspath(path).removeprefix("file://")
+    return path.rstrip("/") if is_uri(path) else os.path.realpath(os.path.expanduser(path))
+
+
+def join(folder: str, path: str) -> str:
+    """Where `path` points when it is written in a file in `folder`."""
+    if is_uri(path) or posixpath.isabs(path):
+        return path
+    scheme, separator, rest = folder.rpartition("://")
+    return scheme + separator + posixpath.normpath(posixpath.join(rest, path))
+
+
+def parent(path: Location) -> str:
+    return absolute(posixpath.dirname(os.fspath(path)) or ".")
+
+
+def relative(path: str, folder: str) -> str:
+    """How to write `path` in a file in `folder`: the inverse of `join`."""
+    return path if is_uri(path) or is_uri(folder) else os.path.relpath(path, folder)
+
+
+def suffix(path: Location) -> str:
+    return posixpath.splitext(os.fspath(path))[1].lower()
+
+
+def filesystem(path: Location) -> tuple[fsspec.AbstractFileSystem, str]:
+    path = os.fspath(path)
+    if not is_uri(path):
+        return fsspec.filesystem("file"), os.path.abspath(os.path.expanduser(path))
+    try:
+        return fsspec.url_to_fs(path)
+    except (ImportError, ValueError) as error:
+        raise UserError(f"Cannot open {path}: {error}.") from error
+
+
+@contextmanager
+def _explained(verb: str, path: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = "no such file" if isinstance(error, FileNotFoundError) else error.strerror or str(error)
+        raise UserError(f"Cannot {verb} {path}: {reason.lower()}.") from error
+
+
+def exists(path: Location) -> bool:
+    system, inner = filesystem(path)
+    return system.exists(inner)
+
+
+def is_vacant(path: Location) -> bool:
+    """Whether there is nothing at this path, or only an empty folder."""
+    system, inner = filesystem(path)
+    return not system.exists(inner) or (system.isdir(inner) and not system.ls(inner))
+
+
+def read(path: Location) -> bytes:
+    system, inner = filesystem(path)
+    with _explained("read", path):
+        return system.cat_file(inner)
+
+
+def write(path: Location, data: bytes) -> None:
+    """Write a whole file. A reader sees the old content or the new, never a part."""
+    system, inner = filesystem(path)
+    with _explained("write", path):
+        system.makedirs(posixpath.dirname(inner), exist_ok=True)
+        if "file" not in system.protocol:
+            system.pipe_file(inner, data)  # Object stores publish an object whole.
+            return
+        draft = posixpath.join(posixpath.dirname(inner), f".{uuid.uuid4().hex}.part")
+        try:
+            system.pipe_file(draft, data)
+            os.replace(draft, inner)
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(draft)
+
+
+def remove(path: Location) -> None:
+    """Remove a file or a folder, if it is there."""
+    system, inner = filesystem(path)
+    with _explained("remove", path):
+        if system.exists(inner):
+            system.rm(inner, recursive=True)
