@@ -1,0 +1,1 @@
+"""Selecting the measures that listeners follow, and fitting probabilities to their votes."""

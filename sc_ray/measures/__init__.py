@@ -1,0 +1,1 @@
+"""Acoustic measures, one file per family, and the stage that computes them."""

@@ -1,0 +1,41 @@
+"""Every measure by name, and the settings that choose among them."""
+
+from pydantic import field_validator
+
+from sc_ray.data.tables import column_name
+from sc_ray.measures import encoder, level, pauses, pitch, quality, recognition, speaker
+from sc_ray.rubric.rubric import OVERALL, paper_rubric
+from sc_ray.runtime.settings import Settings
+
+MEASURES = {
+    measure.name: measure
+    for family in (speaker, pitch, encoder, level, pauses, recognition, quality)
+    for measure in family.MEASURES
+}
+ANALYSES = {measure.analysis.name: measure.analysis for measure in MEASURES.values()}
+
+
+class MeasureSettings(Settings):
+    measures: tuple[str, ...] = tuple(MEASURES)
+
+    @field_validator("measures")
+    @classmethod
+    def _known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if set(names) - set(MEASURES):
+            raise ValueError(f"The measures are: {', '.join(MEASURES)}")
+        return names
+
+
+def is_candidate(name: str, dimension: str) -> bool:
+    """Whether a measure is screened for a dimension. A user's `metric_DIMENSION.NAME` is for that one."""
+    if dimension == OVERALL:
+        return True
+    if name in MEASURES:
+        return dimension in MEASURES[name].dimensions or dimension not in paper_rubric().names
+    return "." not in name or name.startswith(f"metric_{column_name(dimension)}.")
+
+
+def phrase(name: str) -> str:
+    if name in MEASURES:
+        return MEASURES[name].phrase
+    return name.removeprefix("metric_").rpartition(".")[2].replace("_", " ")

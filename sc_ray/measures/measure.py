@@ -1,0 +1,52 @@
+"""What a measure is. Costly work on one clip is an `Analysis`; a `Measure` is a cheap function of those."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from sc_ray.data.pairs import Pair
+
+Arrays = Mapping[str, np.ndarray]
+Analyser = Callable[[np.ndarray], Arrays]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    name: str
+    """Its results are cached under this name, so change the name whenever the results would change."""
+    load: Callable[[], Analyser]
+
+
+@dataclass(frozen=True)
+class Heard:
+    """One candidate as a measure sees it."""
+
+    clip: Arrays
+    reference: Arrays
+    text: str
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    """Saved judges refer to it, so a name never changes its meaning."""
+    phrase: str
+    """Completes "A's ... is 0.5" in a rationale."""
+    dimensions: tuple[str, ...]
+    analysis: Analysis
+    compute: Callable[[Heard], float | None]
+    """None where the audio holds nothing to measure, such as no voiced sound for pitch."""
+    reference: str | None = None
+    """The column of the clip that the candidate is compared with."""
+    accepts_text: Callable[[str], bool] | None = None
+    english_only: bool = False
+
+    def applies(self, pair: Pair) -> bool:
+        language = pair.texts.get("target_language", "en").lower().replace("_", "-").partition("-")[0]
+        texts = (pair.texts.get("text_a", ""), pair.texts.get("text_b", ""))
+        return (
+            (self.reference is None or self.reference in pair.clips)
+            and (self.accepts_text is None or all(map(self.accepts_text, texts)))
+            and (not self.english_only or language in ("en", "eng", "english"))
+        )

@@ -1,0 +1,85 @@
+"""The measure stage: analyse each distinct clip once, on Ray Data, then work out each pair's values."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+import pandas as pd
+
+from sc_ray.data.audio import Clip
+from sc_ray.data.pairs import Pair, hash_clips, metric_names, pairs_of
+from sc_ray.measures.measurer import Measurer, analyse, needs
+from sc_ray.runtime.cluster import has_cluster
+from sc_ray.runtime.errors import RowError
+from sc_ray.runtime.progress import progress
+from sc_ray.runtime.shards import map_shards, shards_of
+from sc_ray.runtime.store import Store
+
+_SHARD_CLIPS = 8
+# Fewer clips than this are done before an embedded Ray would have paid for its start.
+_WORTH_RAY_CLIPS = 200
+
+Task = tuple[Clip, set[str]]
+Results = list[tuple[str, dict[str, bytes]]]
+
+
+def analyse_clips(wanted: Iterable[dict[Clip, set[str]]], store: Store) -> None:
+    """Put into the store the analyses that it lacks. Unreadable clips are left for their rows to report."""
+    by_content: dict[str, Task] = {}
+    for clips in wanted:
+        for clip, analyses in clips.items():
+            with suppress(RowError):
+                by_content.setdefault(clip.digest, (clip, set()))[1].update(analyses)
+    tasks = [
+        (clip, missing)
+        for key, (clip, analyses) in by_content.items()
+        if clip.is_file and (missing := {name for name in analyses if not store.has(name, key)})
+    ]
+    shards = shards_of(tasks, _SHARD_CLIPS)
+    on_ray = has_cluster() or len(tasks) >= _WORTH_RAY_CLIPS
+    done = map_shards(_worker, shards) if on_ray else enumerate(map(_analyse_shard, shards))
+    with progress("Analysing clips", len(tasks)) as advance:
+        # Results return to this process, so the store need not be one that the workers can reach.
+        for position, results in done:
+            for key, analyses_done in results:
+                for name, data in analyses_done.items():
+                    store.put(name, key, data)
+            advance(len(shards[position]))
+
+
+def measure_table(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The pairs table with `NAME_a` and `NAME_b` for each measure, and each row's `error`."""
+    pairs = pairs_of(table)
+    names = names if "candidate_a" in table or not metric_names(table) else []
+    store = Store.default()
+    hash_clips(pairs)
+    analyse_clips((needs(pair, names) for pair in pairs), store)
+    measurer = Measurer(store)
+    rows = []
+    with progress("Measuring pairs", len(pairs)) as advance:
+        for pair in pairs:
+            rows.append(_row(measurer, pair, names))
+            advance(1)
+    columns = [f"{name}_{side}" for name in names for side in "ab"]
+    values = pd.DataFrame(rows, index=table.index, columns=[*columns, "error"])
+    return table.assign(**{name: values[name].astype(float) for name in columns}, error=values.error)
+
+
+def _row(measurer: Measurer, pair: Pair, names: Sequence[str]) -> dict[str, float | str]:
+    try:
+        values = measurer.values(pair, names)
+    except RowError as error:
+        return {"error": str(error)}
+    cells = {f"{name}_{side}": both[n] for name, both in values.items() for n, side in enumerate("ab")}
+    return {**cells, "error": ""}
+
+
+def _worker() -> Callable[[Sequence[Task]], Results]:
+    return _analyse_shard
+
+
+def _analyse_shard(tasks: Sequence[Task]) -> Results:
+    results = []
+    for clip, analyses in tasks:
+        with suppress(RowError):
+            results.append((clip.digest, analyse(clip, analyses)))
+    return results
