@@ -1,0 +1,1 @@
+"""The judge interface, its kinds, and labeling."""

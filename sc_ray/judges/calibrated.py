@@ -1,0 +1,137 @@
+"""The calibrated judge: acoustic measures, and mappings fitted to listeners' votes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from sc_ray.calibration.fit import Calibration
+from sc_ray.calibration.mapping import Mapping, decide
+from sc_ray.data.audio import Clip
+from sc_ray.data.pairs import Pair, hash_clips
+from sc_ray.evaluation.agreement import Agreement
+from sc_ray.judges.judge import Judge, Judgment, Verdict
+from sc_ray.measures.catalogue import MEASURES, phrase
+from sc_ray.measures.level import LEVEL
+from sc_ray.measures.measurer import Measurer, Values, analyser, needs
+from sc_ray.measures.stage import analyse_clips
+from sc_ray.rubric.rubric import CHOICES, OVERALL, Choice, Rubric
+from sc_ray.runtime.errors import RowError, UserError
+from sc_ray.runtime.progress import progress
+from sc_ray.runtime.store import Store
+
+
+class CalibratedCard(BaseModel):
+    """All that a calibrated judge is, as its folder holds it."""
+
+    kind: str = "calibrated"
+    name: str = "calibrated"
+    rubric: Rubric
+    calibration: Calibration
+    settings: dict[str, object]
+
+    @property
+    def dev(self) -> Agreement:
+        return self.calibration.dev
+
+
+class CalibratedJudge(Judge):
+    def __init__(self, card: CalibratedCard) -> None:
+        self.name, self.rubric, self.calibration = card.name, card.rubric, card.calibration
+        self._fits = card.calibration.dimensions
+        names = {name for fit in self._fits.values() for mapping in fit.mappings for name in mapping.measures}
+        if unknown := sorted(name for name in names - set(MEASURES) if not name.startswith("metric_")):
+            raise UserError(
+                f"This judge uses measures that this sc-ray lacks: {', '.join(unknown)}. Upgrade."
+            )
+        self._listens = not names or bool(names & set(MEASURES))
+
+    def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
+        measurer = Measurer(Store.default())
+        return [self._judge(measurer, pair) for pair in pairs]
+
+    def judge_many(self, pairs: Sequence[Pair]) -> list[Judgment]:
+        store = Store.default()
+        hash_clips(pairs)
+        analyse_clips(map(self._first_needs, pairs), store)
+        measurer = Measurer(store)
+        judgments = []
+        with progress("Judging pairs", len(pairs)) as advance:
+            for pair in pairs:
+                judgments.append(self._judge(measurer, pair))
+                advance(1)
+        return judgments
+
+    def warm_up(self) -> None:
+        for fit in self._fits.values():
+            for name in (name for mapping in fit.mappings for name in mapping.measures if name in MEASURES):
+                analyser(MEASURES[name].analysis.name)
+
+    def _usable(self, dimension: str, pair: Pair) -> list[Mapping]:
+        def has(name: str) -> bool:
+            return MEASURES[name].applies(pair) if name in MEASURES else name in pair.metrics
+
+        return [mapping for mapping in self._fits[dimension].mappings if all(map(has, mapping.measures))]
+
+    def _first_needs(self, pair: Pair) -> dict[Clip, set[str]]:
+        """The analyses behind each dimension's first choice, and one that proves every clip readable."""
+        names = [
+            name for key in self._fits for mapping in self._usable(key, pair)[:1] for name in mapping.measures
+        ]
+        wanted = needs(pair, names)
+        return {clip: {LEVEL.name, *wanted.get(clip, ())} for clip in pair.clips.values() if self._listens}
+
+    def _judge(self, measurer: Measurer, pair: Pair) -> Judgment:
+        try:
+            heard = {clip: measurer.results(clip, names) for clip, names in self._first_needs(pair).items()}
+            verdicts = {name: self._verdict(measurer, pair, name) for name in self.rubric.names}
+        except RowError as error:
+            return Judgment(error=str(error))
+        summary = "There is no reference."
+        if (reference := pair.clips.get("reference")) in heard:
+            summary = f"The reference lasts {heard[reference][LEVEL.name]['seconds']:.1f} s."
+        return Judgment(verdicts=verdicts, summary=summary)
+
+    def _verdict(self, measurer: Measurer, pair: Pair, dimension: str) -> Verdict:
+        fit = self._fits[dimension]
+        for mapping in self._usable(dimension, pair):
+            values = measurer.values(pair, mapping.measures)
+            if len(values) == len(mapping.measures):
+                return _decide(mapping, values, dimension)
+        if not fit.mappings:
+            return _decide(fit.frequencies, {}, dimension, "No measure follows the listeners on this.")
+        if dimension == OVERALL:
+            wanted = ", ".join(dict.fromkeys(name for mapping in fit.mappings for name in mapping.measures))
+            raise RowError(
+                f"None of this judge's measures ({wanted}) can be taken on this pair. Give the reference, "
+                "texts or columns that it was calibrated with, and clips that hold speech."
+            )
+        return _decide(fit.frequencies, {}, dimension, "This pair lacks what is needed to measure this.")
+
+
+def _decide(mapping: Mapping, values: Values, dimension: str, reason: str = "") -> Verdict:
+    gaps = np.array([values[name][0] - values[name][1] for name in mapping.measures])
+    probabilities = mapping.probabilities(gaps)
+    choice = CHOICES[decide(probabilities, may_tie=dimension != OVERALL)]
+    p_a, p_tie, p_b = probabilities.tolist()
+    rationale = reason or _explain(mapping, values, gaps, "Tie" if p_a == p_b else choice)
+    undecided = bool(reason) or (dimension == OVERALL and p_a == p_b)
+    return Verdict(verdict=choice, p_a=p_a, p_tie=p_tie, p_b=p_b, rationale=rationale, undecided=undecided)
+
+
+def _explain(mapping: Mapping, values: Values, gaps: np.ndarray, choice: Choice) -> str:
+    """State the measures that pushed towards the verdict, strongest first."""
+    pushes = gaps * mapping.weights * (-1 if choice == "B" else 1)
+    sentences = []
+    for number in np.argsort(-pushes):
+        name = mapping.measures[number]
+        a, b = values[name]
+        decimals = next((n for n in range(2, 6) if round(a, n) != round(b, n)), 2)
+        fact = f"A's {phrase(name)} is {a:.{decimals}f} and B's is {b:.{decimals}f}"
+        if choice == "Tie":
+            sentences.append(f"{fact}, too close to tell apart.")
+        elif pushes[number] > 0:
+            sentences.append(
+                f"{fact}; listeners favour the {'higher' if mapping.weights[number] > 0 else 'lower'}."
+            )
+    return " ".join(sentences)

@@ -1,0 +1,97 @@
+"""The interface of every judge, and its results as a votes table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel
+
+from sc_ray.data.audio import Audio, Clip
+from sc_ray.data.pairs import Pair, texts_of
+from sc_ray.data.votes import COLUMNS
+from sc_ray.rubric.rubric import Choice, Rubric
+from sc_ray.runtime.errors import RowError
+
+
+class Verdict(BaseModel):
+    verdict: Choice
+    p_a: float
+    p_tie: float
+    p_b: float
+    rationale: str
+    undecided: bool = False
+    """The judge had nothing to go on. Overall has no Tie, so it then says A, at 0.5 each."""
+
+
+class Judgment(BaseModel):
+    """A verdict for every dimension and for `overall`, or an error and none."""
+
+    verdicts: dict[str, Verdict] = {}
+    summary: str = ""
+    """About the reference."""
+    error: str = ""
+
+
+class Judge(ABC):
+    name: str
+    """The `rater` of its votes."""
+    rubric: Rubric
+
+    @abstractmethod
+    def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
+        """One batch, in this process. A pair that cannot be judged gets an error, and the rest go on."""
+
+    @abstractmethod
+    def judge_many(self, pairs: Sequence[Pair]) -> list[Judgment]:
+        """A whole table, with progress, and on Ray when that gains."""
+
+    @abstractmethod
+    def warm_up(self) -> None:
+        """Load now the models that the first pair would otherwise wait for."""
+
+    def compare(
+        self,
+        a: Audio,
+        b: Audio,
+        reference: Audio | None = None,
+        *,
+        target_reference: Audio | None = None,
+        source_text: str | None = None,
+        target_text: str | None = None,
+        text_a: str | None = None,
+        text_b: str | None = None,
+        source_language: str | None = None,
+        target_language: str | None = None,
+    ) -> Judgment:
+        """Judge one pair of paths or `(samples, rate)`. Raises `UserError` if it cannot be judged."""
+        audio = {
+            "candidate_a": a,
+            "candidate_b": b,
+            "reference": reference,
+            "target_reference": target_reference,
+        }
+        clips = {column: Clip.of(source, column) for column, source in audio.items() if source is not None}
+        texts = {"source_text": source_text, "target_text": target_text, "text_a": text_a, "text_b": text_b}
+        languages = {"source_language": source_language, "target_language": target_language}
+        [judgment] = self.judge([Pair("", clips, texts_of(texts | languages))])
+        if judgment.error:
+            raise RowError(judgment.error)
+        return judgment
+
+
+def votes_table(rater: str, rubric: Rubric, judgments: Mapping[str, Judgment]) -> pd.DataFrame:
+    """A row for each pair_id and dimension. A pair with an error has blank verdicts."""
+    blank: dict[str, Any] = {"verdict": "", "rationale": ""}
+    rows = [
+        {"pair_id": pair_id, "rater": rater, "dimension": name, "error": judgment.error}
+        | (blank if judgment.error else dict(judgment.verdicts[name]))
+        for pair_id, judgment in judgments.items()
+        for name in rubric.names
+    ]
+    return pd.DataFrame(rows, columns=[*COLUMNS, "p_a", "p_tie", "p_b", "rationale", "undecided", "error"])
+
+
+def judge_table(judge: Judge, pairs: Sequence[Pair]) -> pd.DataFrame:
+    judgments = zip((pair.pair_id for pair in pairs), judge.judge_many(pairs), strict=True)
+    return votes_table(judge.name, judge.rubric, dict(judgments))

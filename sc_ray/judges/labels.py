@@ -1,0 +1,133 @@
+"""Labeling is judging, then a filter, then the training format of the paper's authors."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import pandas as pd
+from pydantic import BaseModel, Field
+
+from sc_ray.data import speechcritic
+from sc_ray.data.pairs import AUDIO_COLUMNS, Pair, hash_clips, pairs_of, read_pairs, relative_to
+from sc_ray.data.study import Study
+from sc_ray.data.tables import Record, TableError, read_records
+from sc_ray.judges.judge import Judge, Judgment
+from sc_ray.rubric.reply import Reply, ReplyError, parse_reply, write_reply
+from sc_ray.rubric.rubric import OVERALL, Dimension, Rubric
+from sc_ray.runtime import storage
+from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.settings import Settings
+
+_TRANSCRIPTS = {"source_text": "source", "target_text": "target", "text_a": "text_a", "text_b": "text_b"}
+
+
+class LabelSettings(Settings):
+    min_confidence: float = Field(0.6, ge=0, le=1)
+    """A label is kept if the judge gives its Overall verdict at least this probability."""
+
+
+class LabelSummary(BaseModel):
+    kept: int
+    rejected: dict[str, int]
+    """By reason."""
+    balance: dict[str, dict[str, int]]
+    """How often each verdict was kept, by dimension."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    kept: list[Record]
+    rejected: list[Record]
+    summary: LabelSummary
+
+
+@dataclass(frozen=True)
+class Example:
+    pair: Pair
+    reply: Reply
+
+
+def label_table(judge: Judge, table: pd.DataFrame, settings: LabelSettings, folder: str) -> Labels:
+    """Label these pairs. Audio paths are written for a file in `folder`."""
+    kept, rejected = [], []
+    balance: dict[str, Counter[str]] = {name: Counter() for name in judge.rubric.names}
+    rows = relative_to(table, folder).fillna("").to_dict("records")
+    for row, judgment in zip(rows, judge.judge_many(pairs_of(table)), strict=True):
+        if reason := _objection(judgment, settings):
+            rejected.append({"pair_id": row["pair_id"], "reason": reason, **judgment.model_dump()})
+            continue
+        kept.append(_record(row, judge.rubric, judgment))
+        for name, verdict in judgment.verdicts.items():
+            balance[name][verdict.verdict] += 1
+    reasons = Counter(record["reason"] for record in rejected)
+    summary = LabelSummary(kept=len(kept), rejected=reasons, balance={k: dict(v) for k, v in balance.items()})
+    return Labels(kept, rejected, summary)
+
+
+def read_labels(path: storage.Location, rubric: Rubric) -> list[Example]:
+    """Training examples for this rubric. The file may have more dimensions than the rubric, not fewer."""
+    if storage.suffix(path) != ".jsonl":
+        raise UserError(f"{path}: labels are JSON Lines, as `sc-ray label` writes them.")
+    examples, problems = [], []
+    for pair, (number, record) in zip(pairs_of(read_pairs(path)), read_records(path), strict=True):
+        try:
+            examples.append(Example(pair, _reply(record, rubric)))
+        except ReplyError as error:
+            problems.append(f"{path}, row {number}: {error} Correct or remove the row.")
+    if problems:
+        raise TableError(problems)
+    return examples
+
+
+def without_held_out(examples: list[Example], study: Study) -> list[Example]:
+    """Leave out what would teach a judge its own exam: dev and test pairs, and any test candidate."""
+    dev, test = pairs_of(study.only("dev").pairs), pairs_of(study.only("test").pairs)
+    hash_clips([*dev, *test, *(example.pair for example in examples)])
+    dev_pairs = {pair.candidates() for pair in dev}
+    test_clips = {clip for pair in test for clip in pair.candidates()}
+    return [
+        example
+        for example in examples
+        if example.pair.candidates() not in dev_pairs and not example.pair.candidates() & test_clips
+    ]
+
+
+def _objection(judgment: Judgment, settings: LabelSettings) -> str:
+    if judgment.error:
+        return "error"
+    overall = judgment.verdicts[OVERALL]
+    if overall.undecided:
+        return "undecided"
+    return "low confidence" if max(overall.p_a, overall.p_b) < settings.min_confidence else ""
+
+
+def _record(row: Record, rubric: Rubric, judgment: Judgment) -> Record:
+    verdicts = {name: item.verdict for name, item in judgment.verdicts.items()}
+    reply = Reply(
+        judgment.summary, {name: item.rationale for name, item in judgment.verdicts.items()}, verdicts
+    )
+    return {
+        **{column: cell for column, cell in row.items() if column not in (*AUDIO_COLUMNS, *_TRANSCRIPTS)},
+        "audios": {column: row[column] for column in AUDIO_COLUMNS if row.get(column)},
+        "transcripts": {key: row[column] for column, key in _TRANSCRIPTS.items() if row.get(column)},
+        "dimension_names": {code: item.name for code, item in rubric.codes.items()},
+        "labels": {
+            OVERALL: verdicts[OVERALL].lower(),
+            "dims": {code: verdicts[item.name].lower() for code, item in rubric.codes.items()},
+        },
+        "rationale": write_reply(rubric, reply),
+    }
+
+
+def _reply(record: Record, rubric: Rubric) -> Reply:
+    names = list(speechcritic.dimension_names(record).values())
+    written_for = Rubric(dimensions=tuple(Dimension(name=name, title=name, question=name) for name in names))
+    if missing := [name for name in rubric.names if name not in written_for.names]:
+        raise ReplyError(f"It labels {', '.join(written_for.names)}, but the rubric also has {missing[0]}.")
+    reply = parse_reply(written_for, str(record.get("rationale") or ""))
+    for vote in speechcritic.vote_rows({"labels": {}, **record}):
+        stated = reply.verdicts.get(vote["dimension"], "nothing")
+        if stated.lower() != str(vote["verdict"]).lower():
+            raise ReplyError(
+                f"Its label for {vote['dimension']} is {vote['verdict']}; its reply says {stated}."
+            )
+    return reply

@@ -1,0 +1,42 @@
+"""Judges as folders. The manifest's details are the judge's card; its files, if any, are the adapter."""
+
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+
+from sc_ray.judges.calibrated import CalibratedCard, CalibratedJudge
+from sc_ray.judges.judge import Judge
+from sc_ray.judges.trained import TrainedCard, TrainedJudge
+from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.folders import Folder
+from sc_ray.runtime.storage import Location
+
+Card = CalibratedCard | TrainedCard
+_CARDS: dict[str, type[Card]] = {"calibrated": CalibratedCard, "trained": TrainedCard}
+
+
+def save_judge(folder: Location, card: Card, files: Mapping[str, bytes]) -> None:
+    Folder(folder, "judge").save(files, card.model_dump(mode="json"))
+
+
+def load_judge(judge: Location) -> Judge:
+    """Open a judge's folder, local or at a URI."""
+    card, files = read_judge(judge)
+    return CalibratedJudge(card) if isinstance(card, CalibratedCard) else TrainedJudge(card, files)
+
+
+def read_judge(judge: Location) -> tuple[Card, dict[str, bytes]]:
+    folder = Folder(judge, "judge")
+    manifest = folder.manifest()
+    if manifest is None or manifest.kind != "judge":
+        hint = f"Try {folder / 'judge'}." if manifest else "`sc-ray calibrate` and `sc-ray run` make one."
+        raise UserError(f"{judge} is not a judge's folder. {hint}")
+    files, card = folder.load()
+    if card.get("kind") not in _CARDS:
+        raise UserError(
+            f"{judge} holds a {card.get('kind')!r} judge, which this sc-ray cannot run. Upgrade it."
+        )
+    try:
+        return _CARDS[card["kind"]].model_validate(card), files
+    except ValidationError as error:
+        raise UserError(f"The judge in {judge} is damaged: {error}") from error

@@ -1,0 +1,1 @@
+"""The audio language model: loading, the shared-prefix forward and generation."""
