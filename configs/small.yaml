@@ -1,0 +1,15 @@
+# The whole recipe on a CPU, with the 171M model.
+stages: [measure, calibrate, label, sft, evaluate]
+model:
+  base: small
+sft:
+  epochs: 1.5
+  batch_size: 8
+  learning_rate: 1.0e-3
+  lora_rank: 16
+  lora_alpha: 32
+  lora_dropout: 0
+  train_projector: true  # The small model's projector starts out random.
+  evaluations: 2
+  tokens_per_forward: 3000
+  gradient_checkpointing: false

@@ -1,0 +1,43 @@
+"""Speech judges from listeners' votes. Each name loads when it is first used, so importing this is quick."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sc_ray.data.check import check
+    from sc_ray.evaluation.evaluate import evaluate
+    from sc_ray.judges.saved import load_judge
+    from sc_ray.recipe.commands import calibrate, judge, label, measure
+    from sc_ray.recipe.demo import demo
+    from sc_ray.recipe.run import run
+    from sc_ray.runtime.errors import UserError
+    from sc_ray.serving.server import serve
+
+__all__ = [
+    "UserError",
+    "calibrate",
+    "check",
+    "demo",
+    "evaluate",
+    "judge",
+    "label",
+    "load_judge",
+    "measure",
+    "run",
+    "serve",
+]
+_MODULES = {
+    "UserError": "runtime.errors",
+    "check": "data.check",
+    "demo": "recipe.demo",
+    "evaluate": "evaluation.evaluate",
+    "load_judge": "judges.saved",
+    "run": "recipe.run",
+    "serve": "serving.server",
+} | dict.fromkeys(("calibrate", "judge", "label", "measure"), "recipe.commands")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'sc_ray' has no attribute {name!r}")
+    return getattr(import_module(f"sc_ray.{_MODULES[name]}"), name)

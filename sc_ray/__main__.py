@@ -1,0 +1,3 @@
+from sc_ray.cli.main import main
+
+main()

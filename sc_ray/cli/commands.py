@@ -1,0 +1,238 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+import threading
+from importlib.metadata import version
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+import sc_ray
+from sc_ray.runtime.errors import UserError
+
+app = App(
+    name="sc-ray",
+    help="Turn listeners' votes into a speech judge, see how far to trust it, and serve it.",
+    version=lambda: version("sc-ray"),
+    default_parameter=Parameter(negative=()),
+    help_format="plaintext",
+)
+
+Pairs = Annotated[str, Parameter(help="The pairs table.")]
+Votes = Annotated[str, Parameter(help="The listeners' votes.")]
+SplitVotes = Annotated[str | None, Parameter(help="The listeners' votes, if the pairs have no split column.")]
+Judge = Annotated[str, Parameter(help="A judge's folder.")]
+ConfigFile = Annotated[str | None, Parameter(help="A config file, as for run.")]
+Overrides = Annotated[list[str] | None, Parameter(name="--set", help="KEY=VALUE, to change one setting.")]
+RunFolder = Annotated[str, Parameter(help="A new folder, or an earlier run to resume.")]
+OutTable = Annotated[str, Parameter(help="The table to write: .csv, .tsv, .xlsx, .jsonl or .parquet.")]
+AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+
+
+@app.command
+def demo(*, out: RunFolder, overrides: Overrides = None) -> None:
+    """Run the whole pipeline on bundled audio and simulated votes.
+
+    Example: sc-ray demo --out runs/demo
+    """
+    from sc_ray.cli.printing import print_report
+
+    print_report(sc_ray.demo(out, overrides or ()), out)
+
+
+@app.command
+def run(
+    config: Annotated[str, Parameter(help="The config file.")],
+    /,
+    *,
+    pairs: Pairs,
+    votes: Votes,
+    out: RunFolder,
+    labels: Annotated[str | None, Parameter(help="Train on these labels instead of making them.")] = None,
+    only: Annotated[str | None, Parameter(help="Run just this stage.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Run the stages of a config. A rerun does only what has changed.
+
+    Example: sc-ray run configs/small.yaml --pairs pairs.csv --votes votes.csv --out runs/first
+    """
+    from sc_ray.cli.printing import print_report
+
+    print_report(sc_ray.run(config, pairs, votes, out, labels, only, overrides or ()), out)
+
+
+@app.command
+def check(tables: Annotated[list[str], Parameter(help="Pairs and votes tables.")], /) -> None:
+    """List every problem in tables and their audio.
+
+    Example: sc-ray check pairs.csv votes.csv
+    """
+    findings = sc_ray.check(tables)
+    print(*findings.notes, *findings.problems, f"Problems: {len(findings.problems)}.", sep="\n")
+    sys.exit(1 if findings.problems else 0)
+
+
+@app.command
+def measure(
+    pairs: Pairs, /, *, out: OutTable, config: ConfigFile = None, overrides: Overrides = None
+) -> None:
+    """Take acoustic measures of both recordings of each pair.
+
+    Example: sc-ray measure pairs.csv --out measures.csv
+    """
+    from sc_ray.cli.printing import print_batch
+
+    print_batch("Measured", sc_ray.measure(pairs, out, config, overrides or ()), out)
+
+
+@app.command
+def calibrate(
+    pairs: Pairs,
+    /,
+    *,
+    votes: Votes,
+    out: Annotated[str, Parameter(help="The folder for the judge.")],
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Fit a judge to the votes of the dev split.
+
+    Example: sc-ray calibrate pairs.csv --votes votes.csv --out my-judge
+    """
+    from sc_ray.cli.printing import print_grid
+    from sc_ray.reports.grids import calibration_grid
+
+    calibration = sc_ray.calibrate(pairs, votes, out, config, overrides or ())
+    print_grid(calibration_grid(calibration))
+    print("", *calibration.notes, f"Judge: {out}", sep="\n")
+
+
+@app.command
+def label(
+    pairs: Pairs,
+    /,
+    *,
+    judge: Judge,
+    out: Annotated[str, Parameter(help="The .jsonl file to write.")],
+    votes: SplitVotes = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Write verdicts and rationales for the train split.
+
+    Example: sc-ray label pairs.csv --judge my-judge --out labels.jsonl
+    """
+    from sc_ray.cli.printing import print_grid
+    from sc_ray.reports.grids import labels_grid
+
+    labels = sc_ray.label(pairs, judge, out, votes, config, overrides or ())
+    print_grid(labels_grid(labels.summary))
+    if not labels.kept:
+        raise UserError("No label was kept. The .rejected.jsonl file beside the labels says why.")
+
+
+@app.command
+def judge(
+    pairs: Pairs,
+    /,
+    *,
+    judge: Judge,
+    out: OutTable,
+    split: Annotated[str | None, Parameter(help="Only train, dev or test.")] = None,
+    votes: SplitVotes = None,
+) -> None:
+    """Write a judge's votes on a table of pairs.
+
+    Example: sc-ray judge pairs.csv --judge my-judge --split test --out predictions.csv
+    """
+    from sc_ray.cli.printing import print_batch
+
+    print_batch("Judged", sc_ray.judge(pairs, judge, out, split, votes), out)
+
+
+@app.command
+def compare(
+    a: str,
+    b: str,
+    /,
+    *,
+    judge: Judge,
+    reference: str | None = None,
+    target_reference: str | None = None,
+    source_text: str | None = None,
+    target_text: str | None = None,
+    text_a: str | None = None,
+    text_b: str | None = None,
+    source_language: str | None = None,
+    target_language: str | None = None,
+    as_json: AsJson = False,
+) -> None:
+    """Judge one pair of recordings. The options are named as the columns of the pairs table.
+
+    Example: sc-ray compare a.wav b.wav --reference original.wav --judge my-judge
+    """
+    from sc_ray.cli.printing import print_judgment
+
+    judgment = sc_ray.load_judge(judge).compare(
+        a,
+        b,
+        reference,
+        target_reference=target_reference,
+        source_text=source_text,
+        target_text=target_text,
+        text_a=text_a,
+        text_b=text_b,
+        source_language=source_language,
+        target_language=target_language,
+    )
+    if as_json:
+        print(judgment.model_dump_json(indent=2, exclude={"error"}))
+    else:
+        print_judgment(judgment)
+
+
+@app.command
+def evaluate(
+    predictions: Annotated[str, Parameter(help="A judge's votes.")],
+    /,
+    *,
+    votes: Votes,
+    pairs: Annotated[str | None, Parameter(help="The pairs table, for its splits and groups.")] = None,
+    against: Annotated[str | None, Parameter(help="Another judge's votes, to compare with.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a judge's votes against the listeners'.
+
+    Example: sc-ray evaluate predictions.csv --votes votes.csv --pairs pairs.csv
+    """
+    result = sc_ray.evaluate(predictions, votes, pairs, against)
+    if as_json:
+        print(result.model_dump_json(indent=2))
+    else:
+        from sc_ray.cli.printing import print_evaluation
+
+        print_evaluation(result)
+
+
+@app.command
+def serve(
+    judges: Annotated[list[str], Parameter(help="Judges' folders, each as FOLDER or NAME=FOLDER.")],
+    /,
+    *,
+    port: int = 8000,
+) -> None:
+    """Serve judges over HTTP on this machine, until Ctrl-C. The first is the default.
+
+    Example: sc-ray serve runs/demo/judge --port 8000
+    """
+    named = {}
+    for argument in judges:
+        name, _, folder = argument.partition("=")
+        if not folder or "/" in name:
+            name, folder = sc_ray.load_judge(argument).name, argument
+        if name in named:
+            raise UserError(f"Two judges are named {name!r}. Give each a name, as in new={folder}.")
+        named[name] = folder
+    with sc_ray.serve(named, port) as url:
+        print(f"Serving {', '.join(named)} at {url}/v1/compare", flush=True)
+        threading.Event().wait()

@@ -1,0 +1,18 @@
+"""The entry point: a user's mistake becomes one message and a non-zero exit, with no traceback."""
+
+import signal
+import sys
+
+from sc_ray.cli.commands import app
+from sc_ray.runtime.errors import UserError
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that what was started is stopped.
+    try:
+        app()
+    except UserError as error:
+        print(f"sc-ray: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)

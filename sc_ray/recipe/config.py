@@ -1,0 +1,50 @@
+"""The one config, which `run` and the single-stage commands share."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import pandas as pd
+from pydantic import field_validator
+
+from sc_ray.calibration.select import CalibrateSettings
+from sc_ray.judges.labels import LabelSettings
+from sc_ray.measures.catalogue import MeasureSettings
+from sc_ray.model.base import ModelSettings
+from sc_ray.rubric.rubric import Rubric, load_rubric, rubric_of
+from sc_ray.runtime.settings import Settings, load_settings
+from sc_ray.runtime.storage import Location
+from sc_ray.training.settings import SftSettings
+
+StageName = Literal["measure", "calibrate", "label", "sft", "evaluate"]
+STAGES: tuple[StageName, ...] = get_args(StageName)
+_NEEDS = {"calibrate": "measure", "label": "calibrate"}
+
+
+class Config(Settings):
+    stages: tuple[StageName, ...] = STAGES
+    rubric: str | None = None
+    """A rubric file. By default the dimensions are those of the dev votes."""
+    measure: MeasureSettings = MeasureSettings()
+    calibrate: CalibrateSettings = CalibrateSettings()
+    label: LabelSettings = LabelSettings()
+    model: ModelSettings = ModelSettings()
+    sft: SftSettings = SftSettings()
+
+    @field_validator("stages")
+    @classmethod
+    def _in_order(cls, stages: tuple[StageName, ...]) -> tuple[StageName, ...]:
+        if list(stages) != [name for name in STAGES if name in stages]:
+            raise ValueError(f"List each stage once, in the order {', '.join(STAGES)}")
+        for name, needed in _NEEDS.items():
+            if name in stages and needed not in stages:
+                raise ValueError(f"{name} needs {needed} before it")
+        if not {"calibrate", "sft"} & set(stages):
+            raise ValueError("A run needs calibrate or sft, which make a judge")
+        return stages
+
+    def rubric_for(self, dev_votes: pd.DataFrame) -> Rubric:
+        return load_rubric(self.rubric) if self.rubric else rubric_of(dev_votes.dimension.unique())
+
+
+def load_config(path: Location | None, overrides: Sequence[str]) -> Config:
+    return load_settings(Config, path, overrides)

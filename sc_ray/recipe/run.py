@@ -1,0 +1,136 @@
+"""`sc-ray run`: the stages of a config in order, then the best judge and the report."""
+
+from collections.abc import Sequence
+
+from sc_ray.calibration.fit import require_votes
+from sc_ray.data.study import Study, read_study
+from sc_ray.evaluation.evaluate import score_predictions
+from sc_ray.judges.calibrated import CalibratedCard
+from sc_ray.judges.labels import Example, read_labels, without_held_out
+from sc_ray.judges.saved import read_judge, save_judge
+from sc_ray.recipe import steps
+from sc_ray.recipe.config import Config, load_config
+from sc_ray.recipe.stages import Stages
+from sc_ray.reports.page import render_page
+from sc_ray.reports.report import JudgeFigures, Report
+from sc_ray.rubric.rubric import Rubric
+from sc_ray.runtime import storage
+from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.folders import Folder
+from sc_ray.runtime.progress import note
+from sc_ray.runtime.storage import Location
+
+
+def run(
+    config: Location,
+    pairs: Location,
+    votes: Location,
+    out: Location,
+    labels: Location | None = None,
+    only: str | None = None,
+    overrides: Sequence[str] = (),
+) -> Report | None:
+    """Run the config's stages in the folder `out`, skipping those that are up to date.
+
+    `labels` stands in for the label stage. With `only`, just that stage runs, and there is no report
+    unless it is the last.
+    """
+    settings = load_config(config, overrides)
+    folder = Folder(out, "run")
+    is_new = folder.check_ours() is None
+    Folder(folder / "judge", "judge").check_ours()
+    study = read_study(pairs, votes)
+    dev = study.dev()
+    rubric = settings.rubric_for(dev.votes)
+    study = study.on(rubric.names)
+    report = Report(pairs=study.pairs.split.value_counts().to_dict(), notes=study.notes)
+    plan = _plan(settings, labels, only, report)
+    if "calibrate" in plan:
+        require_votes(dev.votes, rubric)
+    given = _examples(labels, rubric, study) if labels else None
+    if is_new:
+        folder.claim()
+
+    stages, dev = Stages(folder, only), study.dev()
+    wanted = plan[: plan.index(only) + 1] if only else plan
+    judges = {}
+    if "measure" in wanted:
+        measured = steps.measure(stages, settings, dev)
+    if "calibrate" in wanted:
+        steps.calibrate(stages, settings, rubric, measured, dev)
+        judges["calibrated"] = "calibrate"
+    if "label" in wanted:
+        report.labels = steps.label(stages, settings, study.only("train").pairs)
+    if "sft" in wanted:
+        examples = given or _own_examples(stages, report, rubric)
+        report.training = steps.sft(stages, settings, rubric, examples, dev).metrics
+        judges["sft"] = "sft"
+    if wanted != plan:
+        return None
+    _finish(folder, stages, judges, study.only("test") if "evaluate" in plan else None, report)
+    return report
+
+
+def _plan(config: Config, labels: Location | None, only: str | None, report: Report) -> list[str]:
+    """The config's stages, less those that these inputs leave nothing to do."""
+    if labels and "sft" not in config.stages:
+        raise UserError("--labels is for the sft stage, which is not among the config's stages.")
+    if "sft" in config.stages and "label" not in config.stages and not labels:
+        raise UserError("sft needs labels. Add label to the config's stages, or give --labels.")
+    idle = {"label"} if labels else set()
+    for split, needed_by in (("train", [] if labels else ["label", "sft"]), ("test", ["evaluate"])):
+        if split not in report.pairs and (left_out := [name for name in config.stages if name in needed_by]):
+            idle.update(left_out)
+            report.notes.append(
+                f"There are no {split} pairs, so the run goes without {' and '.join(left_out)}."
+            )
+            note(report.notes[-1])
+    plan: list[str] = [name for name in config.stages if name not in idle]
+    if only and only not in plan:
+        raise UserError(f"--only {only}: the stages of this run are {', '.join(plan)}.")
+    return plan
+
+
+def _examples(labels: Location, rubric: Rubric, study: Study) -> list[Example]:
+    examples = read_labels(labels, rubric)
+    kept = without_held_out(examples, study)
+    if not kept:
+        raise UserError(f"Every label in {labels} is of a dev or test pair. Label the train split.")
+    if len(kept) < len(examples):
+        note(
+            f"{len(examples) - len(kept)} labels are left out: they are of dev or test pairs, or test clips."
+        )
+    return kept
+
+
+def _own_examples(stages: Stages, report: Report, rubric: Rubric) -> list[Example]:
+    folder = stages.folder("label")
+    if not (report.labels and report.labels.kept):
+        raise UserError(
+            f"No label was kept; {folder / 'labels.rejected.jsonl'} says why. Lower label.min_confidence, "
+            "or leave label and sft out of the stages."
+        )
+    return read_labels(folder / steps.LABELS, rubric)
+
+
+def _finish(
+    folder: Folder, stages: Stages, judges: dict[str, str], test: Study | None, report: Report
+) -> None:
+    saved = {name: read_judge(stages.folder(stage) / "judge") for name, stage in judges.items()}
+    for name, (card, _) in saved.items():
+        report.judges[name] = JudgeFigures(dev=card.dev)
+        if isinstance(card, CalibratedCard):
+            report.calibration = card.calibration
+            report.notes += card.calibration.notes
+    # Chosen before any test verdict exists. A draw goes to the earlier, simpler judge.
+    report.best = max(report.judges, key=lambda name: report.judges[name].dev.rank())
+    files = {}
+    if test:
+        predictions = steps.evaluate(stages, judges, test.pairs)
+        files["predictions.csv"] = storage.read(stages.folder("evaluate") / f"{report.best}.csv")
+        for name, figures in report.judges.items() if len(test.votes) else ():
+            best = None if name == report.best else predictions[report.best]
+            figures.test = score_predictions(predictions[name], test.voted(), best)
+    save_judge(folder / "judge", *saved[report.best])
+    files |= {"report.json": report.model_dump_json(indent=2).encode(), "report.html": render_page(report)}
+    folder.save(files, {})

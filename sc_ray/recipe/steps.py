@@ -1,0 +1,112 @@
+"""The stages of a run: what each depends on, what it does, and what it hands on."""
+
+import io
+import json
+from dataclasses import asdict
+
+import pandas as pd
+
+from sc_ray.data.pairs import AUDIO_COLUMNS, Pair, hash_clips, pairs_of, relative_to
+from sc_ray.data.splits import group_keys
+from sc_ray.data.study import Study
+from sc_ray.data.tables import encode_records, encode_table
+from sc_ray.data.votes import read_predictions
+from sc_ray.judges.judge import judge_table
+from sc_ray.judges.labels import Example, LabelSummary, label_table
+from sc_ray.judges.saved import load_judge
+from sc_ray.measures.catalogue import MEASURES
+from sc_ray.measures.stage import measure_table
+from sc_ray.model.base import pinned
+from sc_ray.recipe.commands import save_calibrated
+from sc_ray.recipe.config import Config
+from sc_ray.recipe.stages import Stages
+from sc_ray.rubric.prompt import system_prompt
+from sc_ray.rubric.rubric import Rubric
+from sc_ray.runtime.folders import Folder
+from sc_ray.training.stage import History, train_judge
+
+LABELS = "labels.jsonl"
+
+
+def measure(stages: Stages, config: Config, dev: Study) -> pd.DataFrame:
+    """Every measure, on the dev pairs. Later stages take only the measures that calibration keeps."""
+    names = config.measure.measures
+
+    def make(folder: Folder) -> dict[str, bytes]:
+        measured = relative_to(measure_table(dev.pairs, names), folder.path)
+        return {"dev.parquet": encode_table(measured, ".parquet")}
+
+    analyses = [MEASURES[name].analysis.name for name in names]
+    files = stages.ensure("measure", [names, analyses, _content(pairs_of(dev.pairs))], make)
+    measured = pd.read_parquet(io.BytesIO(files["dev.parquet"])).set_index("pair_id")
+    columns = [*(f"{name}_{side}" for name in names for side in "ab"), "error"]
+    values = measured[measured.columns.intersection(columns)]
+    return dev.pairs.drop(columns=values.columns, errors="ignore").join(values, on="pair_id")
+
+
+def calibrate(stages: Stages, config: Config, rubric: Rubric, measured: pd.DataFrame, dev: Study) -> None:
+    def make(folder: Folder) -> dict[str, bytes]:
+        save_calibrated(folder / "judge", measured, dev.votes, rubric, config)
+        return {}
+
+    ordered = measured.sort_values("pair_id")
+    numbers = ordered.set_index("pair_id").select_dtypes(float).to_json(double_precision=15)
+    groups = pd.factorize(group_keys(ordered))[0].tolist()
+    settings = [config.calibrate.model_dump(), rubric.model_dump()]
+    stages.ensure("calibrate", [settings, numbers, (ordered.error == "").tolist(), groups, _votes(dev)], make)
+
+
+def label(stages: Stages, config: Config, train: pd.DataFrame) -> LabelSummary:
+    def make(folder: Folder) -> dict[str, bytes]:
+        labeler = load_judge(stages.folder("calibrate") / "judge")
+        labels = label_table(labeler, train, config.label, folder.path)
+        return {
+            LABELS: encode_records(labels.kept),
+            "labels.rejected.jsonl": encode_records(labels.rejected),
+            "summary.json": labels.summary.model_dump_json(indent=2).encode(),
+        }
+
+    # Labels name their clips, so they must be written again when the clips have moved.
+    paths = relative_to(train, stages.folder("label").path).filter(AUDIO_COLUMNS).to_numpy().tolist()
+    inputs = [config.label.model_dump(), stages.judge_identity("calibrate"), _content(pairs_of(train)), paths]
+    return LabelSummary.model_validate_json(stages.ensure("label", inputs, make)["summary.json"])
+
+
+def sft(stages: Stages, config: Config, rubric: Rubric, examples: list[Example], dev: Study) -> History:
+    def make(folder: Folder) -> dict[str, bytes]:
+        history = train_judge(pinned(config.model.base), rubric, examples, dev, config.sft, folder.path)
+        skipped = json.dumps(history.skipped, indent=2).encode()
+        return {"metrics.jsonl": encode_records(history.metrics), "skipped.json": skipped}
+
+    # How the work is laid out over workers and memory does not change the judge.
+    settings = config.sft.model_dump(exclude={"workers", "tokens_per_forward", "gradient_checkpointing"})
+    labels = [_content([example.pair for example in examples]), [asdict(item.reply) for item in examples]]
+    inputs = [settings, config.model.base, system_prompt(rubric), labels, _content(pairs_of(dev.pairs))]
+    files = stages.ensure("sft", [inputs, _votes(dev)], make)
+    metrics = [json.loads(line) for line in files["metrics.jsonl"].splitlines()]
+    return History(metrics, json.loads(files["skipped.json"]))
+
+
+def evaluate(stages: Stages, judges: dict[str, str], test: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Each judge's votes on the test pairs. `judges` gives the stage that made each, by its name."""
+    pairs = pairs_of(test)
+
+    def make(folder: Folder) -> dict[str, bytes]:
+        return {
+            f"{name}.csv": encode_table(
+                judge_table(load_judge(stages.folder(stage) / "judge"), pairs), ".csv"
+            )
+            for name, stage in judges.items()
+        }
+
+    stages.ensure("evaluate", [list(map(stages.judge_identity, judges.values())), _content(pairs)], make)
+    return {name: read_predictions(stages.folder("evaluate") / f"{name}.csv") for name in judges}
+
+
+def _content(pairs: list[Pair]) -> dict[str, object]:
+    hash_clips(pairs)
+    return {pair.pair_id: pair.content() for pair in pairs}
+
+
+def _votes(study: Study) -> list[list[str]]:
+    return sorted(study.votes[["pair_id", "dimension", "verdict"]].to_numpy().tolist())

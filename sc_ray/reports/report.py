@@ -1,0 +1,28 @@
+"""What a run found: the content of `report.json`."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from sc_ray.calibration.fit import Calibration
+from sc_ray.evaluation.agreement import Agreement
+from sc_ray.evaluation.evaluate import Evaluation
+from sc_ray.judges.labels import LabelSummary
+
+
+class JudgeFigures(BaseModel):
+    dev: Agreement
+    test: Evaluation | None = None
+    """Its `against` is this judge minus the best one."""
+
+
+class Report(BaseModel):
+    best: str = ""
+    """The judge in `judge/`, chosen on dev."""
+    judges: dict[str, JudgeFigures] = {}
+    pairs: dict[str, int]
+    """By split."""
+    calibration: Calibration | None = None
+    labels: LabelSummary | None = None
+    training: list[dict[str, Any]] = []
+    notes: list[str]

@@ -1,0 +1,67 @@
+"""The Serve application: an HTTP front, and a deployment for each judge. Import this inside `cluster()`."""
+
+import asyncio
+from collections.abc import Mapping
+
+from fastapi import FastAPI, HTTPException, Request
+from ray import serve
+from ray.serve.handle import DeploymentHandle
+
+from sc_ray.data.pairs import Pair
+from sc_ray.judges.judge import Judge, Judgment
+from sc_ray.judges.trained import BATCH_PAIRS, TrainedJudge
+from sc_ray.serving.forms import read_pair
+
+api = FastAPI(title="sc-ray", docs_url=None, redoc_url=None)
+_QUIET = {"enable_access_log": False, "log_level": "WARNING"}
+
+
+# Serve's limit on ongoing requests also caps the size of a batch.
+@serve.deployment(max_ongoing_requests=2 * BATCH_PAIRS, logging_config=_QUIET)
+class JudgeReplica:
+    def __init__(self, judge: Judge, threads: int) -> None:
+        import torch
+
+        torch.set_num_threads(threads)
+        judge.warm_up()
+        self._judge = judge
+
+    @serve.batch(max_batch_size=BATCH_PAIRS, batch_wait_timeout_s=0.005)
+    async def __call__(self, pairs: list[Pair]) -> list[Judgment]:
+        return await asyncio.to_thread(self._judge.judge, pairs)
+
+
+@serve.deployment(max_ongoing_requests=256, ray_actor_options={"num_cpus": 0}, logging_config=_QUIET)
+@serve.ingress(api)
+class Front:
+    def __init__(self, judges: dict[str, DeploymentHandle]) -> None:
+        self._judges = judges
+
+    @api.get("/healthz")
+    def health(self) -> dict[str, object]:
+        return {"status": "ok", "judges": list(self._judges)}
+
+    @api.post("/v1/compare", response_model_exclude={"error"})
+    async def compare(self, request: Request, judge: str | None = None) -> Judgment:
+        """Multipart form data, with fields named as the columns of the pairs table."""
+        name = next(iter(self._judges)) if judge is None else judge
+        if name not in self._judges:
+            raise HTTPException(
+                404, f"There is no judge {name!r}. The judges are: {', '.join(self._judges)}."
+            )
+        judgment = await self._judges[name].remote(await read_pair(request))
+        if judgment.error:
+            raise HTTPException(422, judgment.error)
+        return judgment
+
+
+def application(judges: Mapping[str, Judge], threads: int, gpus: int) -> serve.Application:
+    """Judges travel to their replicas whole, so the cluster need not reach their folders."""
+    replicas = {}
+    for number, (name, judge) in enumerate(judges.items()):
+        on_gpu = gpus > 0 and isinstance(judge, TrainedJudge)
+        gpus -= on_gpu
+        options = {"num_cpus": 0, "num_gpus": int(on_gpu)}
+        deployment = JudgeReplica.options(name=f"judge-{number}", ray_actor_options=options)  # type: ignore[attr-defined]
+        replicas[name] = deployment.bind(judge, threads)
+    return Front.bind(replicas)  # type: ignore[attr-defined]
