@@ -60,10 +60,10 @@ def select(
     splitter = GroupKFold(count, shuffle=True, random_state=settings.seed)
     folds = list(splitter.split(targets.gold, groups=targets.groups))
     prior = np.zeros((len(targets.gold), 3))
-    commonest = np.zeros(len(targets.gold), dtype=int)
     for seen, held in folds:
         prior[held] = frequencies(targets.gold[seen], targets.may_tie).probabilities(np.zeros(0))
-        commonest[held] = np.bincount(targets.gold[seen]).argmax()
+    # Taken fold by fold, the commonest class of an even split would be the rarer one among the held out.
+    commonest = np.full_like(targets.gold, np.bincount(targets.gold).argmax())
     baseline = _scored((), targets, prior, commonest)
 
     screened, predicted = [], {}

@@ -120,18 +120,18 @@ def _decide(mapping: Mapping, values: Values, dimension: str, reason: str = "") 
 
 
 def _explain(mapping: Mapping, values: Values, gaps: np.ndarray, choice: Choice) -> str:
-    """State the measures that pushed towards the verdict, strongest first."""
+    """State the two measures that pushed hardest towards the verdict."""
     pushes = gaps * mapping.weights * (-1 if choice == "B" else 1)
     sentences = []
-    for number in np.argsort(-pushes):
+    for number in np.argsort(-pushes)[:2]:
         name = mapping.measures[number]
-        a, b = values[name]
-        decimals = next((n for n in range(2, 6) if round(a, n) != round(b, n)), 2)
-        fact = f"A's {phrase(name)} is {a:.{decimals}f} and B's is {b:.{decimals}f}"
+        ours, other = values[name][::-1] if choice == "B" else values[name]
+        decimals = next((n for n in range(2, 6) if round(ours, n) != round(other, n)), 2)
+        figures = f"{ours:.{decimals}f} against {other:.{decimals}f}"
         if choice == "Tie":
-            sentences.append(f"{fact}, too close to tell apart.")
+            sentences.append(f"They are close in {phrase(name)}: {figures}.")
         elif pushes[number] > 0:
             sentences.append(
-                f"{fact}; listeners favour the {'higher' if mapping.weights[number] > 0 else 'lower'}."
+                f"{choice} has the {'higher' if ours > other else 'lower'} {phrase(name)}: {figures}."
             )
     return " ".join(sentences)

@@ -32,7 +32,7 @@ class Measure:
     name: str
     """Saved judges refer to it, so a name never changes its meaning."""
     phrase: str
-    """Completes "A's ... is 0.5" in a rationale."""
+    """Completes "A has the higher ..." in a rationale."""
     dimensions: tuple[str, ...]
     analysis: Analysis
     compute: Callable[[Heard], float | None]

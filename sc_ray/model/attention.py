@@ -4,7 +4,6 @@ The stock layers run unchanged. A layout, passed to the model's forward, says wh
 Axes: B batch, H query heads, K key heads, T tokens, D head width.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,7 +14,9 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface
 
 IMPLEMENTATION = "sc_ray_layout"
-_CACHE_GROWTH = 128
+_CACHE_GROWTH = 24
+# On a CPU, plain bfloat16 products are over twice as fast as the fused kernel, but they keep every score.
+_PLAIN_SCORES = 2**19
 
 
 class Layout(Protocol):
@@ -44,40 +45,51 @@ class Tree:
         ends = [sum(self.lengths[segment] for segment in path) for path in self.paths]
         return torch.cat([torch.arange(end - n, end) for end, n in zip(ends, self.lengths, strict=True)])
 
-    def along_paths(self, tensor_BKTD: Tensor, segments: Sequence[int]) -> list[Tensor]:
+    def _along_paths(self, tensor_BKTD: Tensor) -> list[Tensor]:
         parts = tensor_BKTD.split(self.lengths, dim=2)
-        return [torch.cat([parts[step] for step in self.paths[segment]], dim=2) for segment in segments]
+        return [torch.cat([parts[segment] for segment in path], dim=2) for path in self.paths]
 
     def attend(self, layer: int, query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
-        repeats = query_BHTD.shape[1] // key_BKTD.shape[1]
-        keys, values = (
-            self.along_paths(tensor.repeat_interleave(repeats, dim=1), range(len(self.lengths)))
-            for tensor in (key_BKTD, value_BKTD)
-        )
-        outputs = [
-            scaled_dot_product_attention(query, key, value, causal_lower_right(query.shape[2], key.shape[2]))
-            for query, key, value in zip(query_BHTD.split(self.lengths, dim=2), keys, values, strict=True)
-        ]
-        return torch.cat(outputs, dim=2)
+        keys, values = self._along_paths(key_BKTD), self._along_paths(value_BKTD)
+        return torch.cat(list(map(_causal, query_BHTD.split(self.lengths, dim=2), keys, values)), dim=2)
+
+
+def _causal(query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
+    """The queries belong to the last of the keys."""
+    _, heads, queries, width = query_BHTD.shape
+    _, key_heads, keys, _ = key_BKTD.shape
+    if query_BHTD.device.type == "cpu" and queries * keys <= _PLAIN_SCORES:
+        future = query_BHTD.new_full((queries, keys), -torch.inf).triu(keys - queries + 1)
+        grouped = query_BHTD.reshape(key_heads, -1, width)
+        scores = future.repeat(heads // key_heads, 1).baddbmm(grouped, key_BKTD[0].mT, alpha=width**-0.5)
+        return (scores.softmax(dim=-1) @ value_BKTD[0]).reshape(query_BHTD.shape)
+    key, value = (item.repeat_interleave(heads // key_heads, dim=1) for item in (key_BKTD, value_BKTD))
+    return scaled_dot_product_attention(query_BHTD, key, value, causal_lower_right(queries, keys))
 
 
 class Cache:
-    """Keys and values of a batch of sequences that each grow by one token a step."""
+    """Keys and values of a batch of sequences that each grow by one token a step.
 
-    def __init__(self, lengths_B: Tensor) -> None:
+    Those of the system prompt are held once, since reading the cache is most of a step's work.
+    """
+
+    def __init__(self, shared_tokens: int, lengths_B: Tensor) -> None:
+        self._shared_tokens = shared_tokens
         self.lengths_B = lengths_B
+        """Without the shared tokens."""
+        self.shared: list[list[Tensor]] = []
         self.layers: list[list[Tensor]] = []
 
     def advance(self) -> Tensor:
         """Make room for one more token in each row, and return its position."""
         self.lengths_B = self.lengths_B + 1
-        self._longest = int(self.lengths_B.max())
-        if self._longest > self.layers[0][0].shape[2]:
+        if self.lengths_B.max() > self.layers[0][0].shape[2]:
             for tensors in self.layers:
                 tensors[:] = [pad(tensor, (0, 0, 0, _CACHE_GROWTH)) for tensor in tensors]
         self._rows_B = torch.arange(len(self.lengths_B), device=self.lengths_B.device)
-        self._visible = torch.arange(self._longest, device=self._rows_B.device) < self.lengths_B[:, None]
-        return self.lengths_B[:, None] - 1
+        slots = torch.arange(self.layers[0][0].shape[2], device=self.lengths_B.device)
+        self._unused = slots >= self.lengths_B[:, None]
+        return self._shared_tokens + self.lengths_B[:, None] - 1
 
     def keep(self, rows: list[int]) -> None:
         self.lengths_B = self.lengths_B[rows]
@@ -87,27 +99,32 @@ class Cache:
     def attend(self, layer: int, query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
         for stored, new in zip(self.layers[layer], (key_BKTD, value_BKTD), strict=True):
             stored[self._rows_B, :, self.lengths_B - 1] = new[:, :, 0]
-        keys, values = (stored[:, :, : self._longest] for stored in self.layers[layer])
+        keys, values = self.layers[layer]
+        shared_keys, shared_values = self.shared[layer]
         # Query heads that share a key head stand in for its tokens, so that the cache is not repeated.
-        grouped = query_BHTD.reshape(*key_BKTD.shape[:2], -1, query_BHTD.shape[-1])
-        output = scaled_dot_product_attention(grouped, keys, values, self._visible[:, None, None])
+        width = query_BHTD.shape[-1]
+        grouped = query_BHTD.reshape(*key_BKTD.shape[:2], -1, width) * width**-0.5
+        own = (grouped @ keys.mT).masked_fill(self._unused[:, None, None], -torch.inf)
+        weights = torch.cat([torch.einsum("bkgd,ktd->bkgt", grouped, shared_keys), own], dim=-1).softmax(
+            dim=-1
+        )
+        on_shared, on_own = weights.split([self._shared_tokens, keys.shape[2]], dim=-1)
+        output = torch.einsum("bkgt,ktd->bkgd", on_shared, shared_values) + on_own @ values
         return output.reshape(query_BHTD.shape)
 
 
 @dataclass(frozen=True)
 class Prefill:
-    """Runs a tree, and fills a cache with one row for each of its `leaves`."""
+    """Runs a tree of a root and its children, and fills a cache with one row for each child."""
 
     tree: Tree
-    leaves: list[int]
     cache: Cache
 
     def attend(self, layer: int, query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
-        room = int(self.cache.lengths_B.max()) + _CACHE_GROWTH
+        room = max(self.tree.lengths[1:]) + _CACHE_GROWTH
+        parts = [tensor[0].split(self.tree.lengths, dim=1) for tensor in (key_BKTD, value_BKTD)]
+        self.cache.shared.append([root.clone() for root, *_ in parts])
         self.cache.layers.append(
-            [
-                torch.cat([pad(row, (0, 0, 0, room - row.shape[2])) for row in rows])
-                for rows in (self.tree.along_paths(tensor, self.leaves) for tensor in (key_BKTD, value_BKTD))
-            ]
+            [torch.stack([pad(row, (0, 0, 0, room - row.shape[1])) for row in rows]) for _, *rows in parts]
         )
         return self.tree.attend(layer, query_BHTD, key_BKTD, value_BKTD)

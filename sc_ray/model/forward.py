@@ -33,7 +33,6 @@ class Branch:
 class Packed:
     tree: Tree
     embeddings_TW: Tensor
-    prompt_segments: list[int]
     prompt_ends: list[int]
     """Where each prompt's last token is in the row."""
     predictors_R: list[int]
@@ -45,7 +44,7 @@ def pack(thinker: Thinker, branches: Sequence[Branch]) -> Packed:
     if any(branch.prompt.system != system for branch in branches):
         raise ValueError("Branches of one tree must have the same system prompt.")
     ids, lengths, paths = list(system), [len(system)], [[0]]
-    audio_at, prompt_segments, prompt_ends, predictors = [], [], [], []
+    audio_at, prompt_ends, predictors = [], [], []
 
     def add(tokens: list[int], ancestors: list[int]) -> None:
         paths.append([*ancestors, len(lengths)])
@@ -57,20 +56,20 @@ def pack(thinker: Thinker, branches: Sequence[Branch]) -> Packed:
         # Found in the prompt alone, since a sampled reply may hold the placeholder's id too.
         audio_at += [at for at, token in enumerate(branch.prompt.ids, len(ids)) if token == placeholder]
         add(branch.prompt.ids, [0])
-        prompt_segments.append(len(lengths) - 1)
+        path = paths[-1]
         prompt_ends.append(len(ids) - 1)
         for reply in branch.replies:
             inputs = reply[:-1]  # Nothing is predicted from the last token.
             predictors += [prompt_ends[-1], *range(len(ids), len(ids) + len(inputs))]
             if inputs:
-                add(inputs, [0, prompt_segments[-1]])
+                add(inputs, path)
 
     model = thinker.model
     audio = model.audio_tower.proj(torch.cat([branch.prompt.audio for branch in branches]).to(model.device))
     embeddings = model.get_input_embeddings()(thinker.tensor(ids)).index_copy(
         0, thinker.tensor(audio_at), audio
     )
-    return Packed(Tree(lengths, paths), embeddings, prompt_segments, prompt_ends, predictors)
+    return Packed(Tree(lengths, paths), embeddings, prompt_ends, predictors)
 
 
 def reply_states(thinker: Thinker, branches: Sequence[Branch]) -> Tensor:

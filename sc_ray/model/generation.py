@@ -16,7 +16,7 @@ from sc_ray.model.thinker import Thinker
 
 _ALTERNATIVES = 8
 # Bounds the cache: the rows of a batch times the length of its longest prompt.
-_BATCH_TOKENS = 24_000
+_BATCH_TOKENS = 12_000
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Engine:
         waiting = sorted(range(len(prompts)), key=lambda number: -len(prompts[number]))
         results: dict[int, Generation] = {}
         while waiting:
-            size = max(1, _BATCH_TOKENS // len(prompts[waiting[0]]))
+            size = max(1, _BATCH_TOKENS // len(prompts[waiting[0]].ids))
             batch, waiting = waiting[:size], waiting[size:]
             results.update(zip(batch, self._batch([prompts[n] for n in batch], matcher), strict=True))
         return [results[number] for number in range(len(prompts))]
@@ -53,8 +53,8 @@ class Engine:
     def _batch(self, prompts: list[Prompt], start: llguidance.LLMatcher) -> list[Generation]:
         thinker = self._thinker
         packed = pack(thinker, [Branch(prompt) for prompt in prompts])
-        cache = Cache(thinker.tensor([len(prompt) for prompt in prompts]))
-        prefill = Prefill(packed.tree, packed.prompt_segments, cache)
+        cache = Cache(len(prompts[0].system), thinker.tensor([len(prompt.ids) for prompt in prompts]))
+        prefill = Prefill(packed.tree, cache)
         states = thinker.hidden_states(packed.embeddings_TW[None], packed.tree.positions()[None], prefill)
         states = states[0, packed.prompt_ends]
         results = [Generation() for _ in prompts]

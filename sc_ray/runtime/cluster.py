@@ -6,12 +6,15 @@ Ray reads some settings when it is imported, so modules that import it are impor
 import logging
 import os
 import secrets
+import signal
 import site
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -38,6 +41,9 @@ def has_cluster() -> bool:
 def cluster() -> Iterator[Cluster]:
     """Be connected to Ray. What this starts it also stops; a connection that was there is left alone."""
     with ExitStack() as stack:
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        stack.callback(_handle, handlers)  # Ray and Ray Train install handlers and never take them off.
+        stack.enter_context(_environment({"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}))
         if not has_cluster():
             stack.enter_context(_environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}))
         import ray
@@ -112,6 +118,7 @@ def _stop(started: set[psutil.Process]) -> None:
     """Shut Ray down, and end the workers and agents that would outlive it for a few seconds."""
     import ray
 
+    _handle(dict.fromkeys((signal.SIGINT, signal.SIGTERM), signal.SIG_IGN))  # Stopping is not interrupted.
     processes = set(started)
     for process in started:
         with suppress(psutil.NoSuchProcess):
@@ -123,6 +130,12 @@ def _stop(started: set[psutil.Process]) -> None:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         psutil.wait_procs(list(processes), timeout=3)
+
+
+def _handle(handlers: Mapping[signal.Signals, Any]) -> None:
+    if threading.current_thread() is threading.main_thread():
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def _children() -> set[psutil.Process]:

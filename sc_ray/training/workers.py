@@ -6,6 +6,7 @@ import tempfile
 import threading
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -16,7 +17,7 @@ import ray.train.torch
 import torch
 import torch.distributed as dist
 from pyarrow.fs import FSSpecHandler, PyFileSystem
-from ray.util.queue import Queue
+from ray.util.queue import Empty, Queue
 
 from sc_ray.runtime import storage
 from sc_ray.runtime.cluster import Cluster
@@ -39,8 +40,9 @@ def train_on_ray(job: Job, cluster: Cluster, folder: str, on_event: Callable[[Ev
     events = Queue(actor_options={"num_cpus": 0})
     system, path = storage.filesystem(folder)
     name = f"ray-train-{uuid.uuid4().hex[:8]}"  # Ray Train would resume any earlier run of the same name.
-    failures: list[BaseException] = []
-    listener = threading.Thread(target=_listen, args=(events, on_event, failures), daemon=True)
+    failures: list[Exception] = []
+    stopping = threading.Event()
+    listener = threading.Thread(target=_listen, args=(events, on_event, stopping, failures), daemon=True)
     listener.start()
     with tempfile.TemporaryDirectory() as scratch:
         trainer = ray.train.torch.TorchTrainer(
@@ -60,25 +62,38 @@ def train_on_ray(job: Job, cluster: Cluster, folder: str, on_event: Callable[[Ev
         )
         try:
             trainer.fit()
+            events.put(None)
+            listener.join()
+        except SystemExit as error:  # Ray Train answers Ctrl-C with an exit that reports success.
+            raise KeyboardInterrupt from error
         except ray.train.TrainingFailedError as error:
             for cause in getattr(error, "worker_failures", {}).values():
                 if isinstance(cause, UserError):
                     raise UserError(str(cause)) from error
-            raise
+            if not failures:
+                raise
         finally:
-            events.put(None)
-            listener.join()
             storage.remove(f"{folder}/{name}")
+            stopping.set()
+            listener.join(timeout=3)
     if failures:
         raise failures[0]
 
 
-def _listen(events: Queue, on_event: Callable[[Event], None], failures: list[BaseException]) -> None:
+def _listen(
+    events: Queue, on_event: Callable[[Event], None], stopping: threading.Event, failures: list[Exception]
+) -> None:
     try:
-        while (event := events.get()) is not None:
-            on_event(event)
+        while not stopping.is_set():
+            with suppress(Empty):
+                if (event := events.get(timeout=0.5)) is None:
+                    return
+                on_event(event)
     except Exception as error:
         failures.append(error)
+        events.shutdown(
+            force=True
+        )  # The workers fail at their next report, rather than train on for nothing.
 
 
 def _work(config: dict[str, Any]) -> None:

@@ -5,9 +5,9 @@ model:
 sft:
   epochs: 1
   batch_size: 4
-  learning_rate: 1.0e-3
+  learning_rate: 4.0e-4
   lora_rank: 16
-  lora_alpha: 32
+  lora_alpha: 96
   lora_dropout: 0
   train_projector: true  # The small model's projector starts out random.
   evaluations: 1
