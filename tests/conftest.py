@@ -1,0 +1,52 @@
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, settings
+
+import sc_ray
+from sc_ray.recipe.demo import DATA
+from tests.helpers import QUICK
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_store(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SC_RAY_CACHE", str(tmp_path_factory.mktemp("store")))
+        patch.delenv("RAY_ADDRESS", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The small model with two layers."""
+    from sc_ray.model.small import assemble_small
+
+    folder = tmp_path_factory.mktemp("models") / "tiny"
+    assemble_small(folder, layers=2)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    """A folder with part of the demo's tables: two dimensions, and 20 train, 30 dev and 10 test pairs."""
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "audio").symlink_to(DATA / "audio")
+    pairs, votes = pd.read_csv(DATA / "pairs.csv"), pd.read_csv(DATA / "votes.csv")
+    pairs = pairs[pairs.group_id.isin([f"line{n:02}" for n in (0, 1, 12, 13, 14, 18)])]
+    votes = votes[
+        votes.pair_id.isin(pairs.pair_id) & votes.dimension.isin(["timing", "artifacts", "overall"])
+    ]
+    pairs.to_csv(folder / "pairs.csv", index=False)
+    votes.to_csv(folder / "votes.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def calibrated(study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("judges") / "calibrated"
+    sc_ray.calibrate(study / "pairs.csv", study / "votes.csv", folder, overrides=[QUICK])
+    return folder

@@ -1,0 +1,105 @@
+"""A network namespace for Ray's tests, from which nothing can leave.
+
+It has an address and a default route, like a machine on a network, but its cable leads nowhere. So Ray
+behaves as it would on a real machine, and each packet that it tries to send out is counted.
+"""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import contextmanager, suppress
+
+import psutil
+
+ADDRESS = "198.51.100.2"  # Reserved for documentation.
+_SETUP = f"""
+echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6
+ip link set lo up
+ip link add out type veth peer name nowhere
+ip address add {ADDRESS}/24 dev out
+ip link set out arp off up
+ip link set nowhere up
+ip route add default dev out
+echo ready
+exec cat
+"""
+
+
+class Island:
+    def __init__(self):
+        self._holder = subprocess.Popen(
+            ["unshare", "--map-root-user", "--net", "sh", "-ec", _SETUP],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        assert self._holder.stdout.readline() == b"ready\n", (
+            "These tests need `unshare --map-root-user --net`."
+        )
+        self._enter = ["nsenter", f"--target={self._holder.pid}", "--user", "--net", "--preserve-credentials"]
+
+    @contextmanager
+    def start(self, *arguments, **environment):
+        """A process in its own group, as a terminal starts it."""
+        with subprocess.Popen(
+            [*self._enter, *map(str, arguments)],
+            env=os.environ | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def run(self, *arguments, **environment):
+        with self.start(*arguments, **environment) as process:
+            output = process.communicate(timeout=400)[0]
+        assert process.returncode == 0, output
+        return output
+
+    def packets_sent(self):
+        return json.loads(self.run("ip", "-json", "-stats", "link", "show", "out"))[0]["stats64"]["tx"][
+            "packets"
+        ]
+
+    def open_ports(self):
+        """The ports that listen on more than loopback."""
+        sockets = [line.split()[4] for line in self.run("ss", "-Hltun").splitlines()]
+        assert sockets
+        return [
+            int(name.rpartition(":")[2])
+            for name in sockets
+            if "127.0.0.1" not in name and "[::1]" not in name
+        ]
+
+    def processes(self):
+        here, found = os.readlink(f"/proc/{self._holder.pid}/ns/net"), []
+        for process in psutil.process_iter():
+            with suppress(OSError):
+                if process.pid != self._holder.pid and os.readlink(f"/proc/{process.pid}/ns/net") == here:
+                    found.append(process)
+        return found
+
+    def close(self):
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self._holder.communicate()
+
+
+def wait_for(process, text):
+    seen = ""
+    while text not in seen:
+        line = process.stdout.readline()
+        assert line, seen
+        seen += line
+
+
+def press_ctrl_c(process):
+    os.killpg(process.pid, signal.SIGINT)
+    output = process.communicate(timeout=90)[0]
+    assert process.returncode == 130, output
+    assert "Traceback" not in output

@@ -1,0 +1,48 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sc_ray.recipe.config import load_config
+from sc_ray.recipe.demo import DATA
+from sc_ray.runtime.errors import UserError
+from sc_ray.training.job import batches, learning_rate
+from sc_ray.training.settings import SftSettings
+from tests.helpers import ROOT
+
+
+@pytest.mark.parametrize(
+    "path", [*(ROOT / "configs").glob("*.yaml"), DATA / "config.yaml"], ids=lambda p: p.name
+)
+def test_shipped_configs_load(path):
+    assert "calibrate" in load_config(path, []).stages
+
+
+def test_set_changes_one_key_and_keeps_its_neighbours():
+    before, after = (load_config(DATA / "config.yaml", sets).sft for sets in ([], ["sft.learning_rate=2e-5"]))
+    assert after == before.model_copy(update={"learning_rate": 2e-5})
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("sft.epoch=2", "unknown key 'sft.epoch'. The keys there are: epochs"),
+        ("sft.epochs=-1", "'sft.epochs' is -1"),
+        ("measure.measures=[pitch]", "The measures are"),
+        ("stages=[calibrate, measure]", "in the order"),
+        ("stages=[label, sft]", "label needs calibrate"),
+        ("epochs", "write KEY=VALUE"),
+    ],
+)
+def test_a_wrong_setting_is_named(override, message):
+    with pytest.raises(UserError, match=message):
+        load_config(None, [override])
+
+
+@given(st.integers(1, 50), st.integers(1, 3), st.integers(1, 9))
+def test_each_epoch_has_every_example_once_and_every_step_learns(examples, epochs, size):
+    settings = SftSettings(epochs=epochs, batch_size=size)
+    schedule = batches(examples, settings)
+    assert sorted(number for batch in schedule for number in batch) == sorted([*range(examples)] * epochs)
+    rates = [learning_rate(step + 1, len(schedule), settings) for step in range(len(schedule))]
+    assert min(rates) > 0
+    assert max(rates) == pytest.approx(settings.learning_rate)

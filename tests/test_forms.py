@@ -1,0 +1,48 @@
+import pytest
+from fastapi import FastAPI, Request
+from fastapi.testclient import TestClient
+
+from sc_ray.serving import forms
+
+CLIPS = [("candidate_a", ("system-one.wav", b"aaa")), ("candidate_b", ("system-two.wav", b"bbb"))]
+app = FastAPI()
+
+
+@app.post("/")
+async def echo(request: Request):
+    pair = await forms.read_pair(request)
+    return [{clip.name: clip.source for clip in pair.clips.values()}, pair.texts, pair.metrics]
+
+
+def test_a_form_becomes_a_pair_without_names_of_files_or_systems():
+    cells = {"target_text": "Hi", "system_a": "one", "metric_x_a": "1", "metric_x_b": "2.5", "reference": ""}
+    assert TestClient(app).post("/", files=CLIPS, data=cells).json() == [
+        {"candidate_a": "aaa", "candidate_b": "bbb"},
+        {"text_a": "Hi", "text_b": "Hi"},
+        {"metric_x": [1, 2.5]},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "cells", "cause"),
+    [
+        (CLIPS[:1], {}, "Upload candidate_b"),
+        (CLIPS, {"reference": "clips/private.wav"}, "reference must be an uploaded file"),
+        (CLIPS, {"refrence": "x"}, "Unknown field 'refrence'"),
+        (CLIPS * 2, {}, "more than once"),
+        (CLIPS, {"metric_x_a": "1"}, "metric_x_b is ''"),
+    ],
+)
+def test_a_wrong_form_names_the_cause(files, cells, cause):
+    response = TestClient(app).post("/", files=files, data=cells)
+    assert response.status_code == 422
+    assert cause in response.json()["detail"]
+
+
+def test_an_oversized_upload_is_refused_with_or_without_a_stated_length(monkeypatch):
+    monkeypatch.setattr(forms, "MAX_UPLOAD_BYTES", 100)
+    client = TestClient(app)
+    request = client.build_request("POST", "/", files=CLIPS)
+    kind = {"content-type": request.headers["content-type"]}
+    assert client.post("/", content=iter([request.read()]), headers=kind).status_code == 413
+    assert client.send(request).status_code == 413

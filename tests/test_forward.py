@@ -1,0 +1,110 @@
+"""The proof that the tuned training path computes what the stock model does."""
+
+import os
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from sc_ray.model import attention, forward
+from sc_ray.training.settings import SftSettings
+from sc_ray.training.sft import sft_loss
+from tests.stock import Stock, assert_same_gradients, branches_of, pair_of, trainable, tuned
+
+REPLIES = ["", "[[A]]", *(f"B is {'much ' * n}better, by {n}." for n in range(6))]
+EQUAL = [(pair_of(0, 1.5, 1.5), REPLIES[1:2]), (pair_of(1, 1.5, 1.5), REPLIES[2:3])]
+UNEQUAL = [(pair_of(0, 0.37, 2.013, 1.1), REPLIES[3:4]), (pair_of(1, 1.9, 0.1), REPLIES[4:6])]
+CASES = {
+    "equal clips": EQUAL,
+    "unequal clips": UNEQUAL,
+    "eight replies": [(pair_of(2, 1.2, 0.8, 1.0), REPLIES)],
+    "a clip over 30 s": [(pair_of(3, 31.3, 1), REPLIES[1:2])],
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_loss_and_gradients_equal_the_stock_models(tiny, case, monkeypatch):
+    thinker, adapter = tuned(tiny)
+    expected_loss, expected = Stock(tiny, adapter).loss_and_gradients(CASES[case])
+    branches = branches_of(thinker, CASES[case])
+    monkeypatch.setattr(forward, "_LOGITS_AT_ONCE", 5 * thinker.model.vocab_size)
+    layer_runs = []
+    thinker.model.model.layers[0].input_layernorm.register_forward_hook(lambda *_: layer_runs.append(1))
+    thinker.model.model.train()
+    for checkpointing in (False, True):
+        if checkpointing:
+            thinker.model.model.gradient_checkpointing_enable({"use_reentrant": False})
+        for plain_scores in (0, 2**30):  # Both attention kernels.
+            monkeypatch.setattr(attention, "_PLAIN_SCORES", plain_scores)
+            adapter.zero_grad()
+            layer_runs.clear()
+            loss = sft_loss(thinker, branches) / sum(branch.reply_tokens for branch in branches)
+            loss.backward()
+            assert len(layer_runs) == 1 + checkpointing
+            assert loss.item() == pytest.approx(expected_loss, rel=1e-5)
+            assert_same_gradients(
+                {name: weight.grad for name, weight in trainable(adapter).items()}, expected
+            )
+
+
+def test_shared_tokens_are_in_the_row_once(tiny):
+    thinker, _ = tuned(tiny)
+    branches = branches_of(thinker, [*CASES["eight replies"], *EQUAL])
+    own = sum(len(branch.prompt.ids) + branch.reply_tokens - len(branch.replies) for branch in branches)
+    assert len(forward.pack(thinker, branches).embeddings_TW) == len(branches[0].prompt.system) + own
+
+
+# Unequal numbers of pairs and forwards, then a worker with nothing to do.
+SHARES = [([*UNEQUAL, *CASES["eight replies"]], EQUAL[:1]), (EQUAL, [])]
+
+
+def zero_worker(rank, base, folder):
+    from deepspeed.utils import safe_get_full_grad
+
+    from sc_ray.training.update import backward
+    from sc_ray.training.zero import Zero2
+
+    os.environ.update(RANK=str(rank), WORLD_SIZE="2", LOCAL_RANK="0", GLOO_SOCKET_IFNAME="lo")
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", init_method=f"file://{folder}/meeting", rank=rank, world_size=2)
+    thinker, adapter = tuned(base)
+    thinker.model.model.train().gradient_checkpointing_enable({"use_reentrant": False})
+    weights = trainable(adapter)
+    optimizer = Zero2(list(weights.values()), SftSettings())
+    steps = []
+    for shares in SHARES:
+        loss = backward(
+            thinker, optimizer, sft_loss, branches_of(thinker, shares[rank]), tokens_per_forward=1
+        )
+        gradients = {name: safe_get_full_grad(weight) for name, weight in weights.items()}
+        norm = optimizer.step(1e-3)
+        steps.append(
+            (loss, gradients, norm, {name: weight.detach().clone() for name, weight in weights.items()})
+        )
+    torch.save(steps, f"{folder}/{rank}.pt")
+    dist.destroy_process_group()
+
+
+def test_two_zero_workers_make_the_stock_models_updates(tiny, tmp_path):
+    torch.multiprocessing.spawn(zero_worker, (tiny, tmp_path), nprocs=2)
+    stock = Stock(tiny, tuned(tiny)[1])
+    weights = trainable(stock.model)
+    optimizer = torch.optim.AdamW(weights.values(), lr=1e-3, weight_decay=0)
+    for shares, first, second in zip(
+        SHARES, *(torch.load(tmp_path / f"{n}.pt") for n in (0, 1)), strict=True
+    ):
+        loss, gradients, norm, updated = first
+        expected_loss, expected = stock.loss_and_gradients([*shares[0], *shares[1]])
+        assert loss == pytest.approx(expected_loss, rel=1e-5)
+        assert_same_gradients(gradients, expected)
+        for name, weight in weights.items():
+            weight.grad = expected[name]
+        assert norm == pytest.approx(torch.nn.utils.clip_grad_norm_(weights.values(), 1).item(), rel=1e-4)
+        optimizer.step()
+        optimizer.zero_grad()
+        for name, weight in weights.items():
+            assert torch.equal(updated[name], second[3][name])
+            assert (updated[name] - weight).abs().mean() < 1e-6, name
+        stock.model.load_state_dict(
+            updated, strict=False
+        )  # Adam magnifies rounding where a gradient is near 0.

@@ -1,0 +1,95 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+import sc_ray
+from sc_ray.data.audio import RATE, Clip
+from sc_ray.data.pairs import Pair, texts_of
+from sc_ray.measures import measurer
+from sc_ray.measures.catalogue import MEASURES
+from sc_ray.measures.measurer import Measurer
+from sc_ray.measures.signals import warped_cost
+from sc_ray.runtime.store import Store
+from tests.helpers import QUICK, speech
+
+TEXT = "The ferry leaves before sunrise."
+CLEAN = Clip.of(speech("line00"), "").samples()
+NOISY = CLEAN + np.random.default_rng(0).normal(0, 0.03, len(CLEAN))
+PAUSED = np.concatenate([CLEAN[: len(CLEAN) // 2], np.zeros(RATE), CLEAN[len(CLEAN) // 2 :]])
+OTHER = Clip.of(speech("line01"), "").samples()  # Another voice and other words.
+
+
+def values(names, b, columns=("reference", "target_reference"), **texts):
+    clips = {"candidate_a": CLEAN, "candidate_b": b} | dict.fromkeys(columns, CLEAN)
+    clips = {column: Clip(column, (samples, RATE)) for column, samples in clips.items()}
+    return Measurer(Store.default()).values(Pair("", clips, texts_of(texts)), names)
+
+
+WORSE = {
+    "voice_match": (OTHER, -0.15),
+    "target_voice_match": (OTHER, -0.15),
+    "pitch_contour": (OTHER, 0.3),
+    "pitch_range": (OTHER, 0.1),
+    "sound_distance": (NOISY, 0.02),
+    "delivery_distance": (OTHER, 0.05),
+    "duration_envelope": (PAUSED, 0.3),
+    "noise_margin": (NOISY, -10),
+    "pause_seconds": (PAUSED, 0.7),
+    "speaking_rate": (PAUSED, -2),
+    "text_match": (OTHER, -0.3),
+    "character_error_rate": (OTHER, 0.4),
+    "clarity": (NOISY + 3 * (NOISY - CLEAN), -0.02),
+    "dnsmos_signal": (NOISY + 3 * (NOISY - CLEAN), -0.1),
+    "dnsmos_background": (NOISY, -0.5),
+    "dnsmos_overall": (NOISY, -0.3),
+}
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_each_measure_follows_a_known_flaw(name):
+    flawed, least_change = WORSE[name]
+    a, b = values([name], flawed, target_text=TEXT)[name]
+    assert (b - a) / least_change > 1
+
+
+def test_a_measure_that_does_not_apply_is_absent():
+    names = ["voice_match", "text_match", "clarity", "speaking_rate", "noise_margin"]
+    assert list(values(names, NOISY, columns=(), target_language="ja")) == ["noise_margin"]
+
+
+@given(arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=7), elements=st.floats(0, 10)))
+def test_warping_equals_the_textbook_recurrence(costs):
+    totals = np.full((len(costs) + 1, costs.shape[1] + 1), np.inf)
+    totals[0, 0] = 0
+    for (i, j), cost in np.ndenumerate(costs):
+        totals[i + 1, j + 1] = cost + min(totals[i, j], totals[i, j + 1], totals[i + 1, j])
+    assert warped_cost(costs) == pytest.approx(2 * totals[-1, -1] / sum(costs.shape), abs=1e-9)
+
+
+def test_each_distinct_clip_is_analysed_once_and_a_bad_one_fails_only_its_row(tmp_path, monkeypatch):
+    monkeypatch.setenv("SC_RAY_CACHE", str(tmp_path / "store"))
+    analysed, analyser = [], measurer.analyser
+    monkeypatch.setattr(measurer, "analyser", lambda name: analysed.append(name) or analyser(name))
+    for name, source in {"a": "line00", "copy": "line00", "b": "line01"}.items():
+        shutil.copy(speech(source), tmp_path / name)
+    (tmp_path / "p.csv").write_text("pair_id,candidate_a,candidate_b\n1,a,b\n2,b,copy\n3,a,gone\n")
+
+    sc_ray.measure(tmp_path / "p.csv", tmp_path / "out" / "m.csv", overrides=[QUICK])
+    table = pd.read_csv(tmp_path / "out" / "m.csv")
+    assert table.noise_margin_a[0] == table.noise_margin_b[1]
+    assert table.noise_margin_a.isna().tolist() == table.error.notna().tolist() == [False, False, True]
+    assert table.candidate_a[0] == "../a"
+    sc_ray.measure(tmp_path / "p.csv", overrides=[QUICK])
+    assert len(analysed) == 2
+
+    shutil.copy(speech("line02"), tmp_path / "a")
+    assert (
+        sc_ray.measure(tmp_path / "p.csv", overrides=[QUICK]).noise_margin_a.iloc[0]
+        != table.noise_margin_a[0]
+    )
+    assert len(analysed) == 3

@@ -1,0 +1,140 @@
+"""Runs of the calibrated judge, which are too small to start Ray. `test_ray.py` has those that train."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+import sc_ray
+from sc_ray.runtime.errors import UserError
+from tests.helpers import QUICK, ROOT, command, speech
+
+CONFIG = ROOT / "configs" / "calibrated.yaml"
+ALL = ["measure", "calibrate", "label", "evaluate"]
+
+
+@pytest.fixture
+def data(study, tmp_path):
+    return shutil.copytree(study, tmp_path / "data")
+
+
+@pytest.fixture
+def run(data, capsys):
+    def stages_that_ran(*overrides, folder=data, **options):
+        sets = [QUICK, f"stages={ALL}", *overrides]
+        sc_ray.run(
+            CONFIG, folder / "pairs.csv", folder / "votes.csv", folder / "run", overrides=sets, **options
+        )
+        return [
+            line.split(":")[0] for line in capsys.readouterr().err.splitlines() if line.endswith("running.")
+        ]
+
+    return stages_that_ran
+
+
+def edit(path, change):
+    change(pd.read_csv(path)).to_csv(path, index=False)
+
+
+def flip(prefix):
+    def change(votes):
+        flipped = votes.verdict.replace({"A": "B", "B": "A"})
+        return votes.assign(verdict=votes.verdict.mask(votes.pair_id.str.startswith(prefix), flipped))
+
+    return change
+
+
+def test_a_run_leaves_a_judge_its_predictions_and_a_report_that_agree(run, data):
+    assert run() == ALL
+    report = json.loads((data / "run" / "report.json").read_text())
+    again = sc_ray.judge(data / "pairs.csv", data / "run" / "judge", split="test")
+    assert pd.read_csv(data / "run" / "predictions.csv").verdict.tolist() == again.verdict.tolist()
+    result = sc_ray.evaluate(data / "run" / "predictions.csv", data / "votes.csv", data / "pairs.csv")
+    assert report["judges"]["calibrated"]["test"]["overall_accuracy"] == result.overall_accuracy
+    assert f"{result.overall_accuracy:.1%} of 10 test pairs" in (data / "run" / "report.html").read_text()
+
+
+def test_a_rerun_does_only_what_has_changed(run, data):
+    run()
+    assert run() == []
+    assert run("label.min_confidence=0.7") == ["label"]
+    assert run("calibrate.c=0.1") == ALL[1:]
+    edit(data / "votes.csv", flip("line12"))
+    assert run("calibrate.c=0.1") == ALL[1:]
+    shutil.copy(speech("line05"), data / "audio" / "line00-0.ogg")
+    assert run("calibrate.c=0.1") == ["label"]
+    shutil.rmtree(data / "run" / "calibrate" / "judge")
+    (data / "run" / "evaluate" / "calibrated.csv").unlink()
+    assert run("calibrate.c=0.1") == ["calibrate", "evaluate"]
+
+
+def test_test_votes_change_the_report_and_nothing_else(run, data):
+    def accuracy():
+        report = json.loads((data / "run" / "report.json").read_text())
+        return report["judges"]["calibrated"]["test"]["overall_accuracy"]
+
+    run()
+    before = accuracy()
+    edit(data / "votes.csv", flip("line18"))
+    assert run() == []
+    assert accuracy() == pytest.approx(1 - before)
+
+
+def test_a_run_that_moves_with_its_data_redoes_nothing(run, data):
+    run()
+    assert run(folder=data.rename(data.with_name("moved"))) == []
+
+
+def test_only_runs_one_stage_and_needs_the_earlier_ones(run):
+    with pytest.raises(UserError, match="calibrate needs measure"):
+        run(only="calibrate")
+    assert [run(only=name) for name in ALL] == [[name] for name in ALL]
+
+
+def test_a_folder_that_is_not_a_run_is_left_alone(run, data):
+    (data / "run").mkdir()
+    (data / "run" / "report.html").write_text("mine")
+    with pytest.raises(UserError, match="left as it is"):
+        run()
+    assert [(path.name, path.read_text()) for path in (data / "run").iterdir()] == [("report.html", "mine")]
+
+
+def test_files_that_the_user_added_or_edited_survive_a_rerun(run, data):
+    run()
+    (data / "run" / "judge" / "notes.txt").write_text("mine")
+    run("calibrate.c=0.1")
+    assert (data / "run" / "judge" / "notes.txt").read_text() == "mine"
+    (data / "run" / "label" / "labels.jsonl").write_text("corrected")
+    with pytest.raises(UserError, match=r"labels.jsonl has changed"):
+        run()
+    assert (data / "run" / "label" / "labels.jsonl").read_text() == "corrected"
+
+
+def test_a_damaged_test_clip_counts_as_wrong(run, data):
+    (data / "audio" / "line18-0.ogg").write_bytes(b"")
+    run()
+    figures = json.loads((data / "run" / "report.json").read_text())["judges"]["calibrated"]["test"]
+    assert (figures["overall_pairs"], figures["unanswered"] >= 4) == (10, True)
+    assert figures["overall_accuracy"] <= 0.6
+
+
+def test_users_text_stays_text_in_the_report(run, data):
+    edit(data / "votes.csv", lambda votes: votes.replace("timing", "<script>x</script>"))
+    run()
+    page = (data / "run" / "report.html").read_text()
+    assert "&lt;script&gt;x" in page
+    assert "<script" not in page
+
+
+def test_a_run_and_its_judge_work_at_a_uri(study):
+    sc_ray.run(CONFIG, study / "pairs.csv", study / "votes.csv", "memory://runs/one", overrides=[QUICK])
+    assert sc_ray.load_judge("memory://runs/one/judge").rubric.names == ["timing", "artifacts", "overall"]
+
+
+def test_a_wrong_key_is_one_message_before_any_work(data):
+    tables = ["--pairs", data / "pairs.csv", "--votes", data / "votes.csv"]
+    result = command("run", CONFIG, *tables, "--out", data / "run", "--set", "sft.epoch=1")
+    assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
+    assert "unknown key 'sft.epoch'" in result.stderr
+    assert not (data / "run").exists()

@@ -1,0 +1,113 @@
+import json
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sc_ray
+from sc_ray.data import tables
+from sc_ray.data.pairs import pairs_of, read_pairs
+from sc_ray.data.tables import FORMATS, read_table, write_table
+from sc_ray.data.votes import read_votes
+from sc_ray.runtime.errors import UserError
+from tests.helpers import tone, write_audio
+
+CLEAN = "pair_id,rater,dimension,verdict\n007,NA,overall,A\n007,José,timing,Tie\n"
+ROWS = [["007", "NA", "overall", "A"], ["007", "José", "timing", "Tie"]]
+cells = st.text(st.sampled_from("aZ09é語 ,;\"'=+-@.\n\t"), min_size=1, max_size=8).map(str.strip).filter(bool)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+@given(rows=st.lists(st.tuples(cells | st.sampled_from(["NA", "007", "null", "1e5"]), cells), min_size=1))
+def test_text_survives_every_format(tmp_path, kind, rows):
+    write_table(pd.DataFrame(rows, columns=["pair_id", "note"]), tmp_path / f"t{kind}")
+    assert list(map(tuple, read_table(tmp_path / f"t{kind}").to_numpy())) == rows
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN.replace(",", ";").encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r\n\r\n").encode(),
+        f"Listening test, round 2\n\n{CLEAN},,,\n".encode(),
+        CLEAN.replace("pair_id,rater", "Pair ID, RATER")
+        .replace("Tie", "same")
+        .replace(",A", ", a ")
+        .encode(),
+        CLEAN.replace("overall", "Overall").replace("\n", ",\n").encode(),
+    ],
+)
+def test_files_as_people_save_them_equal_the_clean_one(tmp_path, data):
+    (tmp_path / "v.csv").write_bytes(data)
+    assert read_votes(tmp_path / "v.csv").to_numpy().tolist() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (CLEAN.replace("Tie", "maybe").encode(), "row 3: verdict is 'maybe'"),
+        (CLEAN.replace(",A", ",Tie").encode(), "row 2: overall is 'Tie'"),
+        ((CLEAN + "007,NA,overall,B\n").encode(), "row 4: rater 'NA' has already voted"),
+        (CLEAN.replace("rater", "who").encode(), "no column 'rater'"),
+        (CLEAN.encode("cp1252"), "line 3: the text is not UTF-8"),
+        ((CLEAN + "1,2,3,4,5\n").encode(), "line 4"),
+        (b"", "no header row"),
+    ],
+)
+def test_a_faulty_table_gets_a_message_with_the_row_and_value(tmp_path, data, message):
+    (tmp_path / "v.csv").write_bytes(data)
+    with pytest.raises(UserError, match=message):
+        read_votes(tmp_path / "v.csv")
+
+
+def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_ROWS", 1)
+    (tmp_path / "v.csv").write_text(CLEAN)
+    with pytest.raises(UserError, match="the limit"):
+        read_votes(tmp_path / "v.csv")
+
+
+def test_written_text_is_never_a_formula(tmp_path):
+    write_table(pd.DataFrame({"pair_id": ["=1+1", "-2"]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().split() == ["pair_id", "'=1+1", "-2"]
+
+
+def test_audio_paths_are_relative_to_the_table_also_at_a_uri():
+    table = pd.DataFrame({"pair_id": ["1"], "candidate_a": ["clips\\a.wav"], "candidate_b": ["../b.wav"]})
+    write_table(table.assign(mine="kept"), "memory://bucket/test/pairs.parquet")
+    [row] = read_pairs("memory://bucket/test/pairs.parquet").to_numpy().tolist()
+    assert row == ["1", "memory://bucket/test/clips/a.wav", "memory://bucket/b.wav", "kept"]
+
+
+def test_the_authors_training_records_are_pairs_and_votes(tmp_path):
+    record = {
+        "pair_id": 7,
+        "audios": {"reference": "r.wav", "candidate_a": "a.wav", "candidate_b": "b.wav"},
+        "transcripts": {"source": "hola", "target": "hello"},
+        "labels": {"overall": "b", "dims": {"D1": "tie", "D5": "a"}},
+    }
+    (tmp_path / "t.jsonl").write_text(json.dumps(record))
+    [pair] = pairs_of(read_pairs(tmp_path / "t.jsonl"))
+    assert (pair.pair_id, pair.clips["reference"].source) == ("7", str(tmp_path / "r.wav"))
+    assert pair.texts == {"source_text": "hola", "text_a": "hello", "text_b": "hello"}
+    votes = read_votes(tmp_path / "t.jsonl")
+    assert dict(zip(votes.dimension, votes.verdict, strict=True)) == {
+        "speaker": "Tie",
+        "artifacts": "A",
+        "overall": "B",
+    }
+
+
+def test_check_lists_every_problem_at_once(tmp_path):
+    write_audio(tmp_path / "good.wav", tone())
+    (tmp_path / "empty.wav").touch()
+    (tmp_path / "p.csv").write_text(
+        "pair_id,candidate_a,candidate_b,split\n1,good.wav,gone.wav,dev\n1,empty.wav,good.wav,later\n"
+    )
+    (tmp_path / "v.csv").write_text("pair_id,rater,dimension,verdict\n1,r,overall,C\n9,r,overall,A\n")
+    problems = sc_ray.check([tmp_path / "v.csv", tmp_path / "p.csv"]).problems
+    causes = ["verdict is 'C'", "used twice", "split is 'later'", "is empty", "no such file", "'9' is not in"]
+    assert len(problems) == len(causes)
+    assert all(cause in problem for cause, problem in zip(causes, problems, strict=True))
