@@ -71,9 +71,12 @@ class Stock:
         user = "".join(
             part if isinstance(part, str) else "<|audio_bos|><|AUDIO|><|audio_eos|>" for part in parts
         )
-        text = f"<|im_start|>system\n{SYSTEM}<|im_end|>\n<|im_start|>user\n{user}<|im_end|>\n<|im_start|>assistant\n"
+        text = f"<|im_start|>system\n{SYSTEM}<|im_end|>\n<|im_start|>user\n{user}<|im_end|>\n"
+        text += "<|im_start|>assistant\n"
         audio = [part.samples() for part in parts if not isinstance(part, str)]
-        features = self.extractor(audio, sampling_rate=RATE, padding="max_length", return_tensors="pt")
+        features = self.extractor(
+            audio, sampling_rate=RATE, padding="max_length", return_attention_mask=True, return_tensors="pt"
+        )
         counts = iter((((features.attention_mask.sum(-1) - 1) // 2 + 1 - 2) // 2 + 1).tolist())
         text = re.sub(r"<\|AUDIO\|>", lambda match: match[0] * next(counts), text)
         return {

@@ -49,6 +49,7 @@ def test_a_streamed_wav_without_a_length_is_read_whole(tmp_path):
         ("a.wav", "pcm_s16le"),
         ("a.flac", "flac"),
         ("a.mp3", "libmp3lame"),
+        ("a.ogg", "libopus"),
         ("a.m4a", "aac"),
         ("a.webm", "libopus"),
     ],

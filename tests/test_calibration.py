@@ -8,8 +8,9 @@ from sklearn.linear_model import LogisticRegression
 
 import sc_ray
 from sc_ray.calibration.mapping import fit_mapping
+from sc_ray.data.pairs import read_pairs
 from sc_ray.runtime.errors import UserError
-from tests.helpers import ROOT, speech
+from tests.helpers import QUICK, ROOT, speech
 
 
 @given(st.integers(0, 1000), st.booleans())
@@ -69,6 +70,32 @@ def test_too_few_votes_say_how_many_more_are_needed(tmp_path):
     path = write_records(tmp_path / "c.jsonl", pairs=8)
     with pytest.raises(UserError, match="on 4 more"):
         sc_ray.calibrate(path, path, tmp_path / "judge")
+
+
+def test_dev_figures_count_the_pairs_that_the_judge_refuses(study, tmp_path):
+    pairs = read_pairs(study / "pairs.csv")
+    pairs.assign(reference=pairs.reference.mask(pairs.index % 5 == 0, "")).to_csv(
+        tmp_path / "p.csv", index=False
+    )
+    only = ["measure.measures=[duration_envelope]"]
+    calibration = sc_ray.calibrate(
+        tmp_path / "p.csv", study / "votes.csv", tmp_path / "judge", overrides=only
+    )
+    sc_ray.judge(tmp_path / "p.csv", tmp_path / "judge", tmp_path / "dev.csv", split="dev")
+    assert (
+        calibration.dev.unanswered
+        == sc_ray.evaluate(tmp_path / "dev.csv", study / "votes.csv").unanswered
+        > 0
+    )
+
+
+def test_a_measured_table_can_be_calibrated_with_other_measures(study, tmp_path):
+    sc_ray.measure(study / "pairs.csv", tmp_path / "m.csv", overrides=[QUICK])
+    only = ["measure.measures=[noise_margin]"]
+    calibration = sc_ray.calibrate(
+        tmp_path / "m.csv", study / "votes.csv", tmp_path / "judge", overrides=only
+    )
+    assert [item.measures for item in calibration.dimensions["overall"].screened] == [("noise_margin",)]
 
 
 def test_swapping_the_clips_mirrors_the_verdicts(calibrated):

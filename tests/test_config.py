@@ -30,6 +30,7 @@ def test_set_changes_one_key_and_keeps_its_neighbours():
         ("measure.measures=[pitch]", "The measures are"),
         ("stages=[calibrate, measure]", "in the order"),
         ("stages=[label, sft]", "label needs calibrate"),
+        ("sft={seed: 1, seed: 2}", "'seed' is there twice"),
         ("epochs", "write KEY=VALUE"),
     ],
 )

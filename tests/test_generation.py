@@ -88,4 +88,4 @@ def test_a_transcript_cannot_end_the_turn(tiny):
 def test_the_small_models_new_weights_never_change(tiny):
     """Saved judges name the small model without holding it."""
     projector = load_file(f"{tiny}/model.safetensors")["thinker.audio_tower.proj.weight"]
-    assert hashlib.sha256(projector.view(torch.uint8).numpy()).hexdigest()[:16] == "XXXX"
+    assert hashlib.sha256(projector.view(torch.uint8).numpy()).hexdigest()[:16] == "2423f4232c5d517c"

@@ -43,7 +43,7 @@ WORSE = {
     "speaking_rate": (PAUSED, -2),
     "text_match": (OTHER, -0.3),
     "character_error_rate": (OTHER, 0.4),
-    "clarity": (NOISY + 3 * (NOISY - CLEAN), -0.02),
+    "clarity": (CLEAN[::-1], -0.05),
     "dnsmos_signal": (NOISY + 3 * (NOISY - CLEAN), -0.1),
     "dnsmos_background": (NOISY, -0.5),
     "dnsmos_overall": (NOISY, -0.3),

@@ -38,7 +38,7 @@ def run_command(study, tiny, tmp_path):
     config = tmp_path / "config.yaml"
     config.write_text(
         f"model: {{base: {tiny}}}\n"
-        "sft: {epochs: 3, batch_size: 4, learning_rate: 0.002, lora_rank: 8, evaluations: 2, train_projector: true}"
+        "sft: {epochs: 3, batch_size: 4, learning_rate: 0.002, lora_rank: 8, evaluations: 2}"
     )
     tables = ["--pairs", study / "pairs.csv", "--votes", study / "votes.csv"]
     return [*COMMAND, "run", config, *tables, "--out", tmp_path / "run", "--set", QUICK]

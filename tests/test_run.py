@@ -111,6 +111,14 @@ def test_files_that_the_user_added_or_edited_survive_a_rerun(run, data):
     assert (data / "run" / "label" / "labels.jsonl").read_text() == "corrected"
 
 
+def test_a_file_that_the_user_put_where_a_result_goes_is_not_replaced(run, data):
+    run("stages=[measure, calibrate]")
+    (data / "run" / "predictions.csv").write_text("mine")
+    with pytest.raises(UserError, match="not made by sc-ray"):
+        run()
+    assert (data / "run" / "predictions.csv").read_text() == "mine"
+
+
 def test_a_damaged_test_clip_counts_as_wrong(run, data):
     (data / "audio" / "line18-0.ogg").write_bytes(b"")
     run()

@@ -3,6 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sc_ray.data.splits import assign_splits, leaks
+from sc_ray.data.study import read_study
+from tests.helpers import votes_of
 
 
 def table_of(speakers, lines=None):
@@ -52,3 +54,25 @@ def test_given_splits_are_kept_and_a_blank_one_follows_its_speaker():
 def test_a_given_split_that_shares_speakers_with_test_is_reported():
     [note] = leaks(table_of([0, 0]).assign(split=["test", "train"]))
     assert "s0" in note
+
+
+def test_one_unvoted_pair_does_not_break_up_the_speakers():
+    table = table_of([n // 2 for n in range(60)])
+    assert assign_splits(table, table.pair_id[1:])[0].equals(assign_splits(table, table.pair_id)[0])
+
+
+def test_marking_only_the_test_rows_of_one_voice_still_leaves_dev_and_train():
+    table = table_of([0] * 80).assign(split=["test"] * 10 + [""] * 70)
+    split, _ = assign_splits(table, table.pair_id[:40])
+    assert (set(split[:10]), set(split[10:40]), set(split[40:])) == ({"test"}, {"dev", "test"}, {"train"})
+
+
+def test_copies_of_a_clip_stay_together(tmp_path):
+    table = table_of(range(60))
+    for number in range(60):
+        (tmp_path / f"a{number}").write_text(f"content {number // 3}")
+    table.to_csv(tmp_path / "p.csv", index=False)
+    votes_of("A" * 60).to_csv(tmp_path / "v.csv", index=False)
+    split = read_study(tmp_path / "p.csv", tmp_path / "v.csv").pairs.split
+    assert set(split) == {"dev", "test"}
+    assert all(len(set(split[at : at + 3])) == 1 for at in range(0, 60, 3))

@@ -15,7 +15,7 @@ from tests.helpers import tone, write_audio
 
 CLEAN = "pair_id,rater,dimension,verdict\n007,NA,overall,A\n007,José,timing,Tie\n"
 ROWS = [["007", "NA", "overall", "A"], ["007", "José", "timing", "Tie"]]
-cells = st.text(st.sampled_from("aZ09é語 ,;\"'=+-@.\n\t"), min_size=1, max_size=8).map(str.strip).filter(bool)
+cells = st.text(st.sampled_from("aZ09é語 ,;\"'=+-@.\n"), min_size=1, max_size=8).map(str.strip).filter(bool)
 
 
 @pytest.mark.parametrize("kind", FORMATS)
@@ -53,6 +53,7 @@ def test_files_as_people_save_them_equal_the_clean_one(tmp_path, data):
         (CLEAN.replace("rater", "who").encode(), "no column 'rater'"),
         (CLEAN.encode("cp1252"), "line 3: the text is not UTF-8"),
         ((CLEAN + "1,2,3,4,5\n").encode(), "line 4"),
+        (b'pair_id\ttext\n1\t"Wait\n2\tstop"\n', "row 2: a cell opens a quote"),
         (b"", "no header row"),
     ],
 )

@@ -1,5 +1,7 @@
 """Calibrating every dimension of a rubric on the dev pairs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
@@ -9,7 +11,7 @@ from sc_ray.data.pairs import metric_names
 from sc_ray.data.splits import group_keys
 from sc_ray.evaluation import scores
 from sc_ray.evaluation.agreement import Agreement, agreement
-from sc_ray.measures.catalogue import MEASURES, is_candidate
+from sc_ray.measures.catalogue import is_candidate
 from sc_ray.rubric.rubric import CHOICES, OVERALL, Rubric
 from sc_ray.runtime.errors import UserError
 
@@ -35,7 +37,11 @@ def require_votes(votes: pd.DataFrame, rubric: Rubric) -> None:
 
 
 def fit_calibration(
-    measured: pd.DataFrame, votes: pd.DataFrame, rubric: Rubric, settings: CalibrateSettings
+    measured: pd.DataFrame,
+    measures: Sequence[str],
+    votes: pd.DataFrame,
+    rubric: Rubric,
+    settings: CalibrateSettings,
 ) -> Calibration:
     """Select and fit. `measured` holds the voted dev pairs with their measures, and `votes` their votes."""
     notes = []
@@ -51,7 +57,7 @@ def fit_calibration(
     if not (votes.dimension == OVERALL).any():
         notes.append("There are no Overall votes, so Overall follows the sum of the dimensions' votes.")
 
-    names = [*(name for name in MEASURES if f"{name}_a" in usable), *metric_names(usable)]
+    names = [*(name for name in measures if f"{name}_a" in usable), *metric_names(usable)]
     gaps = pd.DataFrame(
         {name: usable[f"{name}_a"] - usable[f"{name}_b"] for name in names}, index=usable.index
     )
@@ -68,11 +74,15 @@ def fit_calibration(
         if dimension == OVERALL and len(retained) > 1:
             candidates.append(retained)
         fits[dimension], answers = select(targets, candidates, settings)
-        held_out.append(rows[["pair_id", "dimension"]].assign(verdict=np.array(CHOICES)[answers]))
+        held_out.append(rows[["pair_id", "dimension"]].assign(verdict=np.array([*CHOICES, ""])[answers]))
         if not fits[dimension].mappings:
             answer = "undecided" if dimension == OVERALL else "Tie"
             notes.append(f"No measure beats the class frequencies on {dimension}, so it is always {answer}.")
-    dev = agreement(pd.concat(held_out), votes[votes.dimension.isin(rubric.names)])
+    verdicts = pd.concat(held_out)
+    refused = verdicts.pair_id[verdicts.verdict == ""]
+    if len(refused):
+        notes.append(f"No kept measure gives Overall on {len(refused)} dev pairs, such as {refused.iloc[0]}.")
+    dev = agreement(verdicts[~verdicts.pair_id.isin(refused)], votes[votes.dimension.isin(rubric.names)])
     return Calibration(dimensions=fits, dev=dev, notes=notes)
 
 

@@ -16,7 +16,7 @@ class CalibrateSettings(Settings):
     folds: int = Field(5, ge=2)
     c: float = Field(1.0, gt=0)
     """The inverse strength of the L2 penalty."""
-    seed: int = Field(42, ge=0)
+    seed: int = Field(42, ge=0, lt=2**32)
 
 
 class Screened(BaseModel):
@@ -80,7 +80,8 @@ def select(
 
     kept = [result.measures for result in screened if result.beats_baseline]
     everything = np.arange(len(targets.gold))
-    held_out = prior
+    # Where the judge has no measure it falls back on the frequencies, but it never guesses Overall.
+    held_out = prior if targets.may_tie or not kept else np.full_like(prior, np.nan)
     for names in reversed(kept):
         held_out = np.where(np.isnan(predicted[names]), held_out, predicted[names])
     fit = DimensionFit(
@@ -90,7 +91,7 @@ def select(
         mappings=[mapping for names in kept if (mapping := _fit(targets, names, everything, settings.c))],
         frequencies=frequencies(targets.gold, targets.may_tie),
     )
-    return fit, decide(held_out, targets.may_tie)
+    return fit, np.where(np.isnan(held_out[:, 0]), scores.NO_ANSWER, decide(held_out, targets.may_tie))
 
 
 def _fit(targets: Targets, names: tuple[str, ...], rows: np.ndarray, c: float) -> Mapping | None:

@@ -42,6 +42,10 @@ def print_evaluation(result: Evaluation) -> None:
         print_grid(
             grids.differences_grid(f"Minus the other judge, {result.clusters} clusters", result.against)
         )
+    if result.against_unanswered:
+        print(
+            f"\nThe other judge has no answer for {result.against_unanswered} verdicts. They count as wrong."
+        )
     if result.voted_pairs_left_out and not result.splits:
         print(f"\n{result.voted_pairs_left_out} voted pairs have no prediction and are left out.")
 

@@ -4,6 +4,7 @@ import io
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 
 import av
 import numpy as np
@@ -37,8 +38,8 @@ class Clip:
     def of(cls, audio: Audio, name: str) -> "Clip":
         if isinstance(audio, str | os.PathLike):
             return cls(os.fspath(audio), storage.absolute(audio))
-        if not isinstance(audio, tuple | list) or len(audio) != 2:
-            raise UserError(f"{name} must be a path or a (samples, rate) pair.")
+        if not isinstance(audio, tuple | list) or len(audio) != 2 or not isinstance(audio[1], Real):
+            raise UserError(f"{name} must be a path or a (samples, rate) pair, in that order.")
         return cls(name, (np.asarray(audio[0]), int(audio[1])))
 
     @property
@@ -128,6 +129,9 @@ def _is_cut_short(container: "av.container.InputContainer", data: bytes, seconds
     """FFmpeg decodes what it can of a broken file without complaint, so compare with the header."""
     if data.startswith(b"RIFF"):
         return len(data) + 1024 < int.from_bytes(data[4:8], "little") < _STREAMED_WAV_BYTES
+    if data.startswith(b"OggS"):  # It states no length, but each page states its own.
+        page = data[data.rfind(b"OggS\0") :]
+        return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
     has_frame_count = any(tag in data[:4096] for tag in (b"Xing", b"Info"))
     if container.format.name == "aac" or (container.format.name == "mp3" and not has_frame_count):
         return False  # Their length is only FFmpeg's estimate from the bit rate.

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sc_ray.data import speechcritic
 from sc_ray.data.audio import Clip
-from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, parse_pairs
+from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, parse_pairs, with_copies_merged
 from sc_ray.data.splits import leaks
 from sc_ray.data.tables import read_table, row_problems
 from sc_ray.data.votes import parse_votes
@@ -36,6 +36,8 @@ def check(tables: Sequence[storage.Location]) -> Findings:
                 votes[path] = _check_votes(path, "error" in columns, findings)
             else:
                 pair_ids.update(_check_pairs(path, findings).pair_id)
+                if speechcritic.has_votes(path):
+                    _check_votes(path, False, findings)
         except UserError as error:
             findings.problems.append(str(error))
     for path, table in votes.items() if pair_ids else ():
@@ -68,7 +70,7 @@ def _check_pairs(path: storage.Location, findings: Findings) -> pd.DataFrame:
         rows = table.assign(fault=table[column].map(faults | blank))
         problems += row_problems(path, rows[rows.fault != ""], f"pair {{pair_id!r}}, {column}: {{fault}}")
     findings.problems += problems
-    findings.notes += [f"{path}: {len(table)} pairs, {len(paths)} clips.", *leaks(table)]
+    findings.notes += [f"{path}: {len(table)} pairs, {len(paths)} clips.", *leaks(with_copies_merged(table))]
     return table
 
 

@@ -59,7 +59,9 @@ def parse_pairs(path: storage.Location) -> tuple[pd.DataFrame, list[str]]:
     """The table, with absolute audio paths, and every problem found without opening the audio."""
     table = read_table(path, speechcritic.pair_rows)
     metrics = metric_names(table)
-    require_columns(table, ["pair_id"] if metrics else ["pair_id", *CANDIDATES], path)
+    require_columns(
+        table, ["pair_id"] if metrics and not set(CANDIDATES) & set(table) else ["pair_id", *CANDIDATES], path
+    )
     blank = table.pair_id == ""
     problems = row_problems(path, table[blank], "pair_id is blank. Give the pair an id.")
     problems += row_problems(
@@ -72,7 +74,8 @@ def parse_pairs(path: storage.Location) -> tuple[pd.DataFrame, list[str]]:
         table["split"] = split
     for column in (f"{name}_{side}" for name in metrics for side in "ab"):
         # "0,82" can only be a decimal comma. "1,234" could also be a thousand, so it is refused.
-        cells = table[column].str.replace(r"^([+-]?0),|,(\d{1,2}|\d{4,})$", r"\1.\2", regex=True)
+        cells = table[column].mask(table[column].str.lower().isin(["na", "n/a", "#n/a", "nan", "null"]), "")
+        cells = cells.str.replace(r"^([+-]?0),|,(\d{1,2}|\d{4,})$", r"\1.\2", regex=True)
         numbers = pd.to_numeric(cells, errors="coerce").astype(float)
         wrong = pd.DataFrame({"column": column, "cell": table[column]})[(cells != "") & ~np.isfinite(numbers)]
         problems += row_problems(path, wrong, "{column} is {cell!r}. Write a number like 0.25, or nothing.")
@@ -110,6 +113,17 @@ def pairs_of(table: pd.DataFrame) -> list[Pair]:
         texts = texts_of({column: row.get(column) for column in (*TEXT_COLUMNS, "target_text")})
         pairs.append(Pair(row["pair_id"], clips, texts, numbers))
     return pairs
+
+
+def with_copies_merged(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with one path for all files that have the same content."""
+    columns = [column for column in AUDIO_COLUMNS if column in table]
+    paths = sorted(set(table[columns].to_numpy().ravel()) - {""})
+    first: dict[str, str] = {}
+    with ThreadPoolExecutor(8) as pool:
+        contents = zip(paths, pool.map(_identity, map(Clip, paths, paths)), strict=True)
+        merged = {path: first.setdefault(content or path, path) for path, content in contents}
+    return table.assign(**{column: table[column].map(merged | {"": ""}) for column in columns})
 
 
 def hash_clips(pairs: Iterable[Pair]) -> None:

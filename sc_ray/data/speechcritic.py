@@ -4,8 +4,9 @@ A training record has `audios`, `transcripts`, `labels` and `rationale`. A calib
 `human_votes` or `human_labels`, and `metric_values` or `metric_gaps`. Flat records pass through.
 """
 
-from sc_ray.data.tables import Record
+from sc_ray.data.tables import Record, read_records
 from sc_ray.rubric.rubric import OVERALL, paper_rubric
+from sc_ray.runtime import storage
 
 _TRANSCRIPTS = {"source": "source_text", "target": "target_text"}
 _VERDICT_FIELDS = ("labels", "human_votes", "human_labels")
@@ -44,6 +45,12 @@ def vote_rows(record: Record) -> list[Record]:
         for code, votes in verdicts.items()
         for n, vote in enumerate(votes, 1)
     ]
+
+
+def has_votes(path: storage.Location) -> bool:
+    """Whether a pairs table is a votes table too."""
+    records = read_records(path) if storage.suffix(path) == ".jsonl" else ()
+    return any(record.get(field) for _, record in records for field in _VERDICT_FIELDS)
 
 
 def dimension_names(record: Record) -> dict[str, str]:

@@ -20,18 +20,22 @@ _LEVELS: tuple[tuple[tuple[str, ...], str], ...] = (
 )
 _DRAWS = 20
 _SMALLEST_SHARE = 0.15
+_WORTH_TRAINING = 0.25
 
 
 def assign_splits(table: pd.DataFrame, voted_ids: Collection[str]) -> tuple[pd.Series, list[str]]:
     """Each row's split, and notes for the user. Splits that the table gives are kept."""
     given = table["split"] if "split" in table else pd.Series("", index=table.index)
-    if (given != "").all():
-        return given, []
     voted = table.pair_id.isin(voted_ids)
-    fresh = (given == "").all()
-    for columns, caveat in _LEVELS:
-        if caveat and columns and not any(column in table for column in columns):
-            continue
+    levels = [
+        (columns, caveat)
+        for columns, caveat in _LEVELS
+        if not caveat or not columns or any(column in table for column in columns)
+    ]
+    # For a train split we give up keeping speakers together, but never lines or candidates.
+    wants_train = ((given == "") & ~voted).mean() >= _WORTH_TRAINING
+    attempts = [(*level, True) for level in levels if wants_train and "candidate_a" in level[0]]
+    for columns, caveat, needs_train in [*attempts, *((*level, False) for level in levels)]:
         keys = _component_keys(table, columns)
         # Unvoted pairs that share anything with voted ones stay with them, out of training.
         held_out = voted.groupby(keys).transform("any")
@@ -39,9 +43,10 @@ def assign_splits(table: pd.DataFrame, voted_ids: Collection[str]) -> tuple[pd.S
         for draw in range(_DRAWS):
             sides = {key: _side(key, draw) for key in keys[held_out].unique()}
             split = given.mask(given == "", inherited).fillna(keys.map(sides)).fillna("train").astype(str)
-            if not fresh or _is_usable(split, voted):
-                return split, _notes(split, voted & (given == ""), caveat, draw)
-    return split, _notes(split, voted, caveat, draw)
+            balanced = not (voted & (given == "")).any() or _is_balanced(split[voted])
+            if balanced and (not needs_train or (split[~voted] == "train").mean() >= _SMALLEST_SHARE):
+                return split, _notes(split, caveat, draw)
+    return split, _notes(split, caveat, draw)
 
 
 def group_keys(table: pd.DataFrame) -> pd.Series:
@@ -93,14 +98,15 @@ def _side(key: str, draw: int) -> str:
     return ("dev", "test")[int(fingerprint(key, draw), 16) % 2]
 
 
-def _is_usable(split: pd.Series, voted: pd.Series) -> bool:
-    balanced = not voted.any() or _SMALLEST_SHARE <= (split[voted] == "dev").mean() <= 1 - _SMALLEST_SHARE
-    return balanced and (voted.all() or (split[~voted] == "train").mean() >= _SMALLEST_SHARE)
+def _is_balanced(voted_splits: pd.Series) -> bool:
+    return _SMALLEST_SHARE <= (voted_splits == "dev").mean() <= 1 - _SMALLEST_SHARE
 
 
-def _notes(split: pd.Series, placed: pd.Series, caveat: str, draw: int) -> list[str]:
-    if not placed.any():
-        return []
+def _notes(split: pd.Series, caveat: str, draw: int) -> list[str]:
+    if (split == "train").all():
+        return [
+            "With no split and no votes, every pair counts as train. Give --votes to hold the voted ones out."
+        ]
     counts = ", ".join(f"{(split == name).sum()} {name}" for name in ("train", "dev", "test"))
     notes = [f"Pairs without a split were divided. There are now {counts}."]
     if caveat:

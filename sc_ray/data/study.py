@@ -1,10 +1,10 @@
 """A listening test: pairs, each in a split, and the votes on them."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from sc_ray.data.pairs import read_pairs
+from sc_ray.data.pairs import read_pairs, with_copies_merged
 from sc_ray.data.splits import assign_splits, leaks
 from sc_ray.data.votes import COLUMNS, read_votes
 from sc_ray.runtime import storage
@@ -28,7 +28,14 @@ class Study:
         return Study(self.pairs[self.pairs.pair_id.isin(self.votes.pair_id)], self.votes)
 
     def on(self, dimensions: list[str]) -> "Study":
-        return replace(self, votes=self.votes[self.votes.dimension.isin(dimensions)])
+        """The votes on these dimensions alone. The user is told of the others."""
+        wanted, notes = self.votes.dimension.isin(dimensions), list(self.notes)
+        if others := ", ".join(sorted(self.votes.dimension[~wanted].unique())):
+            notes.append(
+                f"Votes on {others} are left out: the judge's dimensions are {', '.join(dimensions)}."
+            )
+            note(notes[-1])
+        return Study(self.pairs, self.votes[wanted], notes)
 
     def dev(self) -> "Study":
         """The voted dev pairs, from which judges are fitted and chosen."""
@@ -44,7 +51,10 @@ def read_study(pairs_path: storage.Location, votes_path: storage.Location | None
     known = votes.pair_id.isin(pairs.pair_id)
     if votes_path and not known.any():
         raise UserError(f"No vote in {votes_path} is on a pair_id of {pairs_path}. Check that they match.")
-    split, notes = assign_splits(pairs, votes.pair_id.unique())
+    is_split = "split" in pairs and (pairs.split != "").all()
+    split, notes = (
+        (pairs.split, []) if is_split else assign_splits(with_copies_merged(pairs), votes.pair_id.unique())
+    )
     if not known.all():
         notes.append(
             f"{(~known).sum()} votes are left out because their pairs, such as "

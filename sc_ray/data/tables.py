@@ -173,6 +173,13 @@ def _from_delimited(path: storage.Location) -> pd.DataFrame:
             f"{path}: {str(error).rpartition('error: ')[2].strip()}. Put double quotes around a cell that "
             f"holds {separator!r} or a quote."
         ) from error
+    if separator == "\t":  # Many programs write TSV without quoting, so a quote may be only text.
+        swallowing = grid.apply(lambda cells: cells.str.contains("\n") & cells.str.contains("\t")).any(axis=1)
+        if swallowing.any():
+            raise UserError(
+                f"{path}, row {number + swallowing.idxmax()}: a cell opens a quote that runs over rows. "
+                "Close the quote, or save the table as CSV."
+            )
     return _under_header(
         grid.apply(lambda cells: cells.str.replace(f"^'({_FORMULA})", r"\1", regex=True)), number
     )

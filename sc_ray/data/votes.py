@@ -54,4 +54,8 @@ def read_predictions(path: storage.Location) -> pd.DataFrame:
     if table.rater.nunique() > 1:
         raters = ", ".join(map(repr, table.rater.unique()[:5]))
         raise UserError(f"{path} holds the votes of several raters ({raters}). Give one judge's predictions.")
-    return table.assign(verdict=table.verdict.mask(table.error != "", "")) if "error" in table else table
+    if "error" in table:
+        table["verdict"] = table.verdict.where(
+            table.error.str.lower().isin(["", "false", "0", "na", "none"]), ""
+        )
+    return table

@@ -7,6 +7,7 @@ from sc_ray.data.study import Study, read_study
 from sc_ray.data.votes import read_predictions, read_votes
 from sc_ray.evaluation.agreement import Agreement, agreement, answered
 from sc_ray.evaluation.bootstrap import Difference, paired_differences
+from sc_ray.evaluation.scores import NO_ANSWER
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
 
@@ -16,6 +17,7 @@ class Evaluation(Agreement):
     voted_pairs_left_out: int = 0
     clusters: int
     against: dict[str, Difference] | None = None
+    against_unanswered: int | None = None
 
 
 def evaluate(
@@ -56,6 +58,7 @@ def score_predictions(predictions: pd.DataFrame, study: Study, against: pd.DataF
     if against is not None:
         ours, other = answered(predictions, study.votes), answered(against, study.votes)
         evaluation.against = paired_differences(ours, other, clusters)
+        evaluation.against_unanswered = int((other.answer == NO_ANSWER).sum())
     return evaluation
 
 

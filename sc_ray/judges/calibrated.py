@@ -13,7 +13,7 @@ from sc_ray.evaluation.agreement import Agreement
 from sc_ray.judges.judge import Judge, Judgment, Verdict
 from sc_ray.measures.catalogue import MEASURES, phrase
 from sc_ray.measures.level import LEVEL
-from sc_ray.measures.measurer import Measurer, Values, analyser, needs
+from sc_ray.measures.measurer import Measurer, Values, analyser, needs_with_check
 from sc_ray.measures.stage import analyse_clips
 from sc_ray.rubric.rubric import CHOICES, OVERALL, Choice, Rubric
 from sc_ray.runtime.errors import RowError, UserError
@@ -74,12 +74,11 @@ class CalibratedJudge(Judge):
         return [mapping for mapping in self._fits[dimension].mappings if all(map(has, mapping.measures))]
 
     def _first_needs(self, pair: Pair) -> dict[Clip, set[str]]:
-        """The analyses behind each dimension's first choice, and one that proves every clip readable."""
+        """The analyses behind each dimension's first choice."""
         names = [
             name for key in self._fits for mapping in self._usable(key, pair)[:1] for name in mapping.measures
         ]
-        wanted = needs(pair, names)
-        return {clip: {LEVEL.name, *wanted.get(clip, ())} for clip in pair.clips.values() if self._listens}
+        return needs_with_check(pair, names) if self._listens else {}
 
     def _judge(self, measurer: Measurer, pair: Pair) -> Judgment:
         try:

@@ -68,11 +68,16 @@ def read_labels(path: storage.Location, rubric: Rubric) -> list[Example]:
     if storage.suffix(path) != ".jsonl":
         raise UserError(f"{path}: labels are JSON Lines, as `sc-ray label` writes them.")
     examples, problems = [], []
-    for pair, (number, record) in zip(pairs_of(read_pairs(path)), read_records(path), strict=True):
+    table, records = read_pairs(path), dict(read_records(path))
+    for number, pair in zip(table.index, pairs_of(table), strict=True):
         try:
-            examples.append(Example(pair, _reply(record, rubric)))
+            examples.append(Example(pair, _reply(records[number], rubric)))
         except ReplyError as error:
             problems.append(f"{path}, row {number}: {error} Correct or remove the row.")
+        except (AttributeError, TypeError, ValueError):
+            problems.append(
+                f"{path}, row {number}: labels or dimension_names is not as `sc-ray label` writes it."
+            )
     if problems:
         raise TableError(problems)
     return examples

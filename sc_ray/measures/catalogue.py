@@ -23,7 +23,7 @@ class MeasureSettings(Settings):
     def _known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         if set(names) - set(MEASURES):
             raise ValueError(f"The measures are: {', '.join(MEASURES)}")
-        return names
+        return tuple(name for name in MEASURES if name in names)
 
 
 def is_candidate(name: str, dimension: str) -> bool:

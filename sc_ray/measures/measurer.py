@@ -9,6 +9,7 @@ import numpy as np
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import CANDIDATES, Pair
 from sc_ray.measures.catalogue import ANALYSES, MEASURES
+from sc_ray.measures.level import LEVEL
 from sc_ray.measures.measure import Analyser, Arrays, Heard
 from sc_ray.runtime.store import Store
 
@@ -42,6 +43,12 @@ def needs(pair: Pair, names: Sequence[str]) -> dict[Clip, set[str]]:
             for column in filter(None, (measure.reference, *CANDIDATES)):
                 wanted.setdefault(pair.clips[column], set()).add(measure.analysis.name)
     return wanted
+
+
+def needs_with_check(pair: Pair, names: Sequence[str]) -> dict[Clip, set[str]]:
+    """Those analyses, and a cheap one of every clip, which proves that it can be read."""
+    wanted = needs(pair, names)
+    return {clip: {LEVEL.name, *wanted.get(clip, ())} for clip in pair.clips.values()}
 
 
 class Measurer:

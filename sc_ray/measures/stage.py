@@ -6,8 +6,8 @@ from contextlib import suppress
 import pandas as pd
 
 from sc_ray.data.audio import Clip
-from sc_ray.data.pairs import Pair, hash_clips, metric_names, pairs_of
-from sc_ray.measures.measurer import Measurer, analyse, needs
+from sc_ray.data.pairs import Pair, hash_clips, pairs_of
+from sc_ray.measures.measurer import Measurer, analyse, needs_with_check
 from sc_ray.runtime.cluster import has_cluster
 from sc_ray.runtime.errors import RowError
 from sc_ray.runtime.progress import progress
@@ -49,10 +49,10 @@ def analyse_clips(wanted: Iterable[dict[Clip, set[str]]], store: Store) -> None:
 def measure_table(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The pairs table with `NAME_a` and `NAME_b` for each measure, and each row's `error`."""
     pairs = pairs_of(table)
-    names = names if "candidate_a" in table or not metric_names(table) else []
+    names = names if "candidate_a" in table else []
     store = Store.default()
     hash_clips(pairs)
-    analyse_clips((needs(pair, names) for pair in pairs), store)
+    analyse_clips((needs_with_check(pair, names) for pair in pairs if names), store)
     measurer = Measurer(store)
     rows = []
     with progress("Measuring pairs", len(pairs)) as advance:
@@ -66,6 +66,8 @@ def measure_table(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 def _row(measurer: Measurer, pair: Pair, names: Sequence[str]) -> dict[str, float | str]:
     try:
+        for clip, analyses in needs_with_check(pair, names).items() if names else ():
+            measurer.results(clip, analyses)
         values = measurer.values(pair, names)
     except RowError as error:
         return {"error": str(error)}

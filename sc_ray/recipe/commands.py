@@ -12,6 +12,7 @@ from sc_ray.judges.calibrated import CalibratedCard
 from sc_ray.judges.judge import judge_table
 from sc_ray.judges.labels import Labels, label_table
 from sc_ray.judges.saved import load_judge, save_judge
+from sc_ray.measures.catalogue import MEASURES
 from sc_ray.measures.stage import measure_table
 from sc_ray.recipe.config import Config, load_config
 from sc_ray.rubric.rubric import Rubric
@@ -29,7 +30,7 @@ def measure(
 ) -> pd.DataFrame:
     """The pairs table with `NAME_a` and `NAME_b` for each measure, and each row's `error`."""
     settings = load_config(config, overrides)
-    _check_out(out, pairs, own_column="error")
+    _check_out(out, pairs, own_columns=[f"{name}_a" for name in MEASURES])
     measured = measure_table(read_pairs(pairs), settings.measure.measures)
     if out:
         write_table(relative_to(measured, storage.parent(out)), out)
@@ -56,7 +57,7 @@ def calibrate(
 def save_calibrated(
     out: Location, measured: pd.DataFrame, votes: pd.DataFrame, rubric: Rubric, config: Config
 ) -> Calibration:
-    calibration = fit_calibration(measured, votes, rubric, config.calibrate)
+    calibration = fit_calibration(measured, config.measure.measures, votes, rubric, config.calibrate)
     settings = config.model_dump(include={"measure", "calibrate"})
     save_judge(out, CalibratedCard(rubric=rubric, calibration=calibration, settings=settings), {})
     return calibration
@@ -78,8 +79,8 @@ def label(
     if storage.suffix(out) != ".jsonl":
         raise UserError(f"{out}: labels are JSON Lines, so the name must end in .jsonl.")
     rejected = storage.absolute(out)[: -len(".jsonl")] + ".rejected.jsonl"
-    _check_out(out, pairs, own_column="dimension_names")
-    _check_out(rejected, pairs, own_column="reason")
+    _check_out(out, pairs, own_columns=["dimension_names"])
+    _check_out(rejected, pairs, own_columns=["reason"])
     labeler = load_judge(judge)
     labels = label_table(labeler, _split(pairs, votes, "train"), settings.label, storage.parent(out))
     storage.write(rejected, encode_records(labels.rejected))
@@ -95,7 +96,7 @@ def judge(
     votes: Location | None = None,
 ) -> pd.DataFrame:
     """The judge's votes on all pairs, or on one split. `votes` places the pairs that have no split."""
-    _check_out(out, pairs, own_column="p_tie")
+    _check_out(out, pairs, own_columns=["undecided"])
     rater = load_judge(judge)
     table = judge_table(rater, pairs_of(_split(pairs, votes, split) if split else read_pairs(pairs)))
     if out:
@@ -113,17 +114,20 @@ def _split(pairs: Location, votes: Location | None, name: str) -> pd.DataFrame:
     return chosen
 
 
-def _check_out(out: Location | None, pairs: Location, own_column: str) -> None:
+def _check_out(out: Location | None, pairs: Location, own_columns: Sequence[str]) -> None:
     """Before any work: a command replaces its own earlier result, and no other file."""
     if out is None:
         return
     table_format(out)
     if not storage.exists(out) or not storage.read(out):
         return
+    manifest = Folder(storage.parent(out), "run").manifest()
+    if manifest and storage.absolute(out).rpartition("/")[2] in manifest.files:
+        raise UserError(f"{out} belongs to a run. Choose another --out.")
     refusal = UserError(f"{out} exists and is not an earlier result of this command. Choose another --out.")
     try:
-        ours = own_column in read_table(out) and storage.absolute(out) != storage.absolute(pairs)
+        ours = read_table(out).columns.isin(own_columns).any()
     except UserError as error:
         raise refusal from error
-    if not ours:
+    if not ours or storage.absolute(out) == storage.absolute(pairs):
         raise refusal

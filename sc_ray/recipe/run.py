@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sc_ray.calibration.fit import require_votes
 from sc_ray.data.study import Study, read_study
 from sc_ray.evaluation.evaluate import score_predictions
+from sc_ray.evaluation.scores import majorities
 from sc_ray.judges.calibrated import CalibratedCard
 from sc_ray.judges.labels import Example, read_labels, without_held_out
 from sc_ray.judges.saved import read_judge, save_judge
@@ -128,7 +129,10 @@ def _finish(
     if test:
         predictions = steps.evaluate(stages, judges, test.pairs)
         files["predictions.csv"] = storage.read(stages.folder("evaluate") / f"{report.best}.csv")
-        for name, figures in report.judges.items() if len(test.votes) else ():
+        scorable = len(test.votes) and len(majorities(test.votes))
+        if not scorable:
+            report.notes.append("No test pair has a majority of votes, so the figures are those of dev.")
+        for name, figures in report.judges.items() if scorable else ():
             best = None if name == report.best else predictions[report.best]
             figures.test = score_predictions(predictions[name], test.voted(), best)
     save_judge(folder / "judge", *saved[report.best])

@@ -4,7 +4,7 @@ Each holds a manifest, `sc-ray.json`. It is written first to claim the folder, a
 list of files, to mark it complete. Only listed files are ever removed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -50,26 +50,33 @@ class Folder:
         return manifest
 
     def check_ours(self) -> Manifest | None:
-        """Refuse a folder that holds anything but an earlier result of the same kind."""
+        """Refuse a folder that holds anything but an earlier result of the same kind, unedited."""
         manifest = self.manifest()
-        if (manifest and manifest.kind == self.kind) or storage.is_vacant(self.path):
-            return manifest
-        raise UserError(
-            f"{self.path} exists and is not a {self.kind} folder made by sc-ray, so it is left as it is. "
-            "Choose a new or empty folder."
-        )
+        if not ((manifest and manifest.kind == self.kind) or storage.is_vacant(self.path)):
+            raise UserError(
+                f"{self.path} exists and is not a {self.kind} folder made by sc-ray, so it is left as it is. "
+                "Choose a new or empty folder."
+            )
+        for name, saved in manifest.files.items() if manifest and manifest.complete else ():
+            if storage.exists(self / name) and digest(storage.read(self / name)) != saved:
+                raise UserError(
+                    f"{self / name} has changed since it was made. Move it away to have it made again."
+                )
+        return manifest
 
-    def claim(self) -> None:
-        """Take the folder, and remove the earlier result in it."""
+    def claim(self, names: Collection[str] = ()) -> None:
+        """Take the folder and these names in it, and remove the earlier result."""
         earlier = self.check_ours()
         files = earlier.files if earlier else {}
-        self._record(Manifest(kind=self.kind, files=files))
+        if taken := [name for name in names if name not in files and storage.exists(self / name)]:
+            raise UserError(f"{self / taken[0]} was not made by sc-ray. Move it away, and run this again.")
+        self._record(Manifest(kind=self.kind, files=files | dict.fromkeys(names, "")))
         for name in files:
             if storage.join(self.path, name).startswith(f"{self.path}/"):
                 storage.remove(self / name)
 
     def save(self, files: Mapping[str, bytes], details: Mapping[str, Any]) -> None:
-        self.claim()
+        self.claim(files)
         for name, data in files.items():
             storage.write(self / name, data)
         digests = {name: digest(data) for name, data in files.items()}

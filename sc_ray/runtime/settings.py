@@ -32,10 +32,20 @@ def load_settings(model: type[S], path: storage.Location | None, overrides: Sequ
         raise UserError("\n".join(f"{source}: {_explain(model, item)}" for item in error.errors())) from error
 
 
+class _Loader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys, which would drop a whole section in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"the key '{repeated[0]}' is there twice. Merge the two.")
+        return super().construct_mapping(node, deep)
+
+
 def _parse(text: str, source: str) -> Any:
     try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
 
 

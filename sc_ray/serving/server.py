@@ -5,8 +5,9 @@ import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from sc_ray.judges.judge import Judge
 from sc_ray.judges.saved import load_judge
-from sc_ray.runtime.cluster import cluster, has_cluster
+from sc_ray.runtime.cluster import Cluster, cluster, has_cluster
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
 
@@ -29,8 +30,6 @@ def serve(judges: Location | Mapping[str, Location], port: int = 8000) -> Iterat
         from ray import serve as ray_serve
         from ray.serve.context import _get_global_client
 
-        from sc_ray.serving.deployments import application
-
         logging.getLogger("ray.serve").setLevel(logging.ERROR)
         ray_serve.start(http_options={"host": _HOST, "port": port})
         # A Serve that is already running keeps its own address, and only logs that it does.
@@ -43,12 +42,29 @@ def serve(judges: Location | Mapping[str, Location], port: int = 8000) -> Iterat
         if running := ray_serve.status().applications:
             raise UserError(f"This cluster already serves {', '.join(running)}. Stop that first.")
         try:
-            threads = min(resources.cpus, _MAX_THREADS)
-            ray_serve.run(application(loaded, threads, resources.gpus), name=_APPLICATION)
+            _deploy(loaded, resources)
             yield f"http://{_HOST}:{port}"
         finally:
             if not resources.embedded:
                 ray_serve.delete(_APPLICATION)
+
+
+def _deploy(judges: Mapping[str, Judge], resources: Cluster) -> None:
+    from ray import serve as ray_serve
+
+    from sc_ray.serving.deployments import application
+
+    try:
+        ray_serve.run(
+            application(judges, min(resources.cpus, _MAX_THREADS), resources.gpus), name=_APPLICATION
+        )
+    except RuntimeError as error:
+        deployments = ray_serve.status().applications[_APPLICATION].deployments.values()
+        cause = "\n".join(item.message for item in deployments if item.message)
+        if "UserError: " in cause:
+            raise UserError(cause.rpartition("UserError: ")[2].strip()) from error
+        error.add_note(cause)
+        raise
 
 
 def _require_free(port: int) -> None:

@@ -21,7 +21,7 @@ class SftSettings(Settings):
     train_projector: bool = False
     evaluations: int = Field(6, ge=1)
     """Checkpoints judged on dev, evenly spaced and ending with the last step."""
-    seed: int = Field(42, ge=0)
+    seed: int = Field(42, ge=0, lt=2**32)
     workers: int | None = Field(None, ge=1)
     """By default one for each GPU, or a single CPU worker."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
