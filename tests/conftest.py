@@ -32,11 +32,11 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def study(tmp_path_factory):
-    """A folder with part of the demo's tables: two dimensions, and 20 train, 30 dev and 10 test pairs."""
+    """A folder with part of the demo's tables: two dimensions, and 20 train, 60 dev and 10 test pairs."""
     folder = tmp_path_factory.mktemp("study")
     (folder / "audio").symlink_to(DATA / "audio")
     pairs, votes = pd.read_csv(DATA / "pairs.csv"), pd.read_csv(DATA / "votes.csv")
-    pairs = pairs[pairs.group_id.isin([f"line{n:02}" for n in (0, 1, 12, 13, 14, 18)])]
+    pairs = pairs[pairs.group_id.isin([f"line{n:02}" for n in (0, 1, *range(12, 19))])]
     votes = votes[
         votes.pair_id.isin(pairs.pair_id) & votes.dimension.isin(["timing", "artifacts", "overall"])
     ]

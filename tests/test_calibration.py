@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import sc_ray
-from sc_ray.calibration.mapping import fit_mapping
+from sc_ray.calibration.mapping import Mapping, fit_logistic
 from sc_ray.data.pairs import read_pairs
 from sc_ray.runtime.errors import UserError
 from tests.helpers import QUICK, ROOT, speech
@@ -20,7 +20,8 @@ def test_a_mapping_is_logistic_regression_on_both_orders(seed, ties):
     gold = np.digitize(gaps[:, 0] + random.normal(0, 0.5, 60), [-0.5, 0.5] if ties else [0, 0])
     scaled = np.concatenate([gaps, -gaps]) / np.concatenate([gaps, -gaps]).std(axis=0)
     expected = LogisticRegression(C=0.5).fit(scaled, [*gold, *(2 - gold)]).predict_proba(scaled[:60])
-    mapping = fit_mapping(["x", "y"], gaps, gold, c=1)
+    weights, tie_logit = fit_logistic(gaps, gold, c=1)
+    mapping = Mapping(weights=tuple(weights), tie_logit=tie_logit)
     np.testing.assert_allclose(mapping.probabilities(gaps)[:, np.unique(gold)], expected, atol=2e-3)
     assert (mapping.probabilities(-gaps) == mapping.probabilities(gaps)[:, ::-1]).all()
 
@@ -50,10 +51,11 @@ def write_records(path, pairs=120, flip_test=False):
     return path
 
 
-def test_the_measure_that_listeners_follow_is_kept_and_noise_is_not(tmp_path):
+@pytest.mark.parametrize("recipe", ["combined", "paper"])
+def test_the_measure_that_listeners_follow_leads_and_noise_gives_no_verdict(tmp_path, recipe):
     path = write_records(tmp_path / "c.jsonl")
-    calibration = sc_ray.calibrate(path, path, tmp_path / "judge")
-    assert calibration.dimensions["speaker"].mappings[0].measures == ("metric_speaker.useful",)
+    calibration = sc_ray.calibrate(path, path, tmp_path / "judge", overrides=[f"calibrate.recipe={recipe}"])
+    assert calibration.dimensions["speaker"].mappings[0].measures[0] == "metric_speaker.useful"
     assert calibration.dimensions["emotion"].mappings == []
     assert any("emotion" in note for note in calibration.notes)
     sc_ray.judge(path, tmp_path / "judge", tmp_path / "p.csv", split="test")

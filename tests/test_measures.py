@@ -1,8 +1,11 @@
+import re
 import shutil
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
+import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -10,17 +13,19 @@ from hypothesis.extra.numpy import array_shapes, arrays
 import sc_ray
 from sc_ray.data.audio import RATE, Clip
 from sc_ray.data.pairs import Pair, texts_of
-from sc_ray.measures import measurer
+from sc_ray.measures import measurer, quality
 from sc_ray.measures.catalogue import MEASURES
 from sc_ray.measures.measurer import Measurer
 from sc_ray.measures.signals import warped_cost
 from sc_ray.runtime.store import Store
+from sc_ray.runtime.weights import wheel_file
 from tests.helpers import QUICK, speech
 
 TEXT = "The ferry leaves before sunrise."
 CLEAN = Clip.of(speech("line00"), "").samples()
 NOISY = CLEAN + np.random.default_rng(0).normal(0, 0.03, len(CLEAN))
 PAUSED = np.concatenate([CLEAN[: len(CLEAN) // 2], np.zeros(RATE), CLEAN[len(CLEAN) // 2 :]])
+MUFFLED = soxr.resample(soxr.resample(CLEAN, RATE, 6000), 6000, RATE)
 OTHER = Clip.of(speech("line01"), "").samples()  # Another voice and other words.
 
 
@@ -35,9 +40,20 @@ WORSE = {
     "target_voice_match": (OTHER, -0.15),
     "pitch_contour": (OTHER, 0.3),
     "pitch_range": (OTHER, 0.1),
-    "sound_distance": (NOISY, 0.02),
+    "texture_distance": (NOISY, 0.02),
     "delivery_distance": (OTHER, 0.05),
     "duration_envelope": (PAUSED, 0.3),
+    "spectrum_distance": (NOISY, 5),
+    "timbre_distance": (MUFFLED, 2),
+    "movement_distance": (OTHER, 2),
+    "energy_distance": (OTHER, 1),
+    "balance_distance": (MUFFLED, 3),
+    "bandwidth": (MUFFLED, -2),
+    "loudness_mismatch": (CLEAN / 2, 5.9),
+    "clipping": (CLEAN.clip(-0.1, 0.1), 0.3),
+    "pause_alignment": (PAUSED, 0.2),
+    "word_seconds": (PAUSED, 0.15),
+    "hesitations": (PAUSED, 0.5),
     "noise_margin": (NOISY, -10),
     "pause_seconds": (PAUSED, 0.7),
     "speaking_rate": (PAUSED, -2),
@@ -55,6 +71,28 @@ def test_each_measure_follows_a_known_flaw(name):
     flawed, least_change = WORSE[name]
     a, b = values([name], flawed, target_text=TEXT)[name]
     assert (b - a) / least_change > 1
+    assert MEASURES[name].direction * least_change <= 0
+
+
+@pytest.mark.parametrize("seconds", [0.1, 2.03, 8.95, 9.01])
+def test_dnsmos_equals_its_makers_graph(seconds):
+    samples = np.resize(NOISY, round(seconds * RATE)).astype(np.float32)
+    session = onnxruntime.InferenceSession(
+        wheel_file("speechmos", "speechmos/dnsmos_models/sig_bak_ovr.onnx")
+    )
+    [[raw]] = session.run(None, {"input_1": np.resize(samples, (1, 144_160))})
+    expected = [np.polyval(fit, value) for (fit, _), value in zip(quality._SCALES.values(), raw, strict=True)]
+    assert list(measurer.analyser(quality.DNSMOS.name)(samples).values()) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_pause_is_located_and_set_against_the_reference():
+    clips = {"candidate_a": CLEAN, "candidate_b": PAUSED, "reference": CLEAN}
+    pair = Pair("", {column: Clip(column, (samples, RATE)) for column, samples in clips.items()})
+    spot = Measurer(Store.default()).locate(pair, "pause_alignment", 1)
+    length, start = map(
+        float, re.fullmatch(r"pauses for (.+) s at (.+) s; the reference does not", spot).groups()
+    )
+    assert (length, start) == pytest.approx((1, len(CLEAN) / 2 / RATE), abs=0.25)
 
 
 def test_a_measure_that_does_not_apply_is_absent():

@@ -59,14 +59,14 @@ def test_a_rerun_does_only_what_has_changed(run, data):
     run()
     assert run() == []
     assert run("label.min_confidence=0.7") == ["label"]
-    assert run("calibrate.c=0.1") == ALL[1:]
+    assert run("calibrate.recipe=paper") == ALL[1:]
     edit(data / "votes.csv", flip("line12"))
-    assert run("calibrate.c=0.1") == ALL[1:]
+    assert run("calibrate.recipe=paper") == ALL[1:]
     shutil.copy(speech("line05"), data / "audio" / "line00-0.ogg")
-    assert run("calibrate.c=0.1") == ["label"]
+    assert run("calibrate.recipe=paper") == ["label"]
     shutil.rmtree(data / "run" / "calibrate" / "judge")
     (data / "run" / "evaluate" / "calibrated.csv").unlink()
-    assert run("calibrate.c=0.1") == ["calibrate", "evaluate"]
+    assert run("calibrate.recipe=paper") == ["calibrate", "evaluate"]
 
 
 def test_test_votes_change_the_report_and_nothing_else(run, data):
@@ -103,7 +103,7 @@ def test_a_folder_that_is_not_a_run_is_left_alone(run, data):
 def test_files_that_the_user_added_or_edited_survive_a_rerun(run, data):
     run()
     (data / "run" / "judge" / "notes.txt").write_text("mine")
-    run("calibrate.c=0.1")
+    run("calibrate.recipe=paper")
     assert (data / "run" / "judge" / "notes.txt").read_text() == "mine"
     (data / "run" / "label" / "labels.jsonl").write_text("corrected")
     with pytest.raises(UserError, match=r"labels.jsonl has changed"):

@@ -1,32 +1,46 @@
 """Screening measures against the listeners' majority by grouped out-of-fold prediction (section 4.1)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 from pydantic import BaseModel, Field
 
-from sc_ray.calibration.mapping import Mapping, decide, fit_mapping, frequencies
-from sc_ray.evaluation import scores
+from sc_ray.calibration.mapping import Mapping, frequencies
+from sc_ray.calibration.targets import NO_MAJORITY, Targets
+from sc_ray.evaluation.scores import NO_ANSWER
 from sc_ray.runtime.settings import Settings
+
+Names = tuple[str, ...]
+Fitter = Callable[[Targets, Names], Mapping | None]
+Folds = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 class CalibrateSettings(Settings):
+    recipe: Literal["combined", "paper"] = "combined"
+    """Several measures fitted to vote shares, or one for each dimension fitted to the majority."""
     folds: int = Field(5, ge=2)
-    c: float = Field(1.0, gt=0)
-    """The inverse strength of the L2 penalty."""
     seed: int = Field(42, ge=0, lt=2**32)
 
 
 class Screened(BaseModel):
     """One candidate's out-of-fold figures. The baseline is the candidate with no measures."""
 
-    measures: tuple[str, ...]
+    measures: Names
     score: float
     """Macro-F1 for a dimension, accuracy for Overall."""
     log_loss: float
     beats_baseline: bool = False
+
+
+class Checks(BaseModel):
+    """Held-out scores to read a judge's own against. None where the table lacks what they take."""
+
+    lengths_only: float | None = None
+    systems_only: float | None = None
+    unseen_system: float | None = None
+    """Of the judge, on the pairs of each system in turn, fitted without them."""
 
 
 class DimensionFit(BaseModel):
@@ -35,88 +49,85 @@ class DimensionFit(BaseModel):
     screened: list[Screened]
     """Best first."""
     mappings: list[Mapping]
-    """Those that beat the baseline, best first. A pair is judged by the first that has its measures."""
+    """Those that beat the baseline, best first. A pair is judged by the first that applies to it."""
     frequencies: Mapping
+    checks: Checks = Checks()
 
 
 @dataclass(frozen=True)
-class Targets:
-    """The dev pairs that have a majority on one dimension."""
+class HeldOut:
+    """What each pair got from a fit that never saw its group. `NO_ANSWER` where no fit applied."""
 
-    gaps: pd.DataFrame
-    """A's value minus B's, a column for each measure; NaN where it is absent."""
-    gold: np.ndarray
-    groups: np.ndarray
-    may_tie: bool
+    probabilities: np.ndarray
+    answers: np.ndarray
+
+    def over(self, other: "HeldOut") -> "HeldOut":
+        """These answers, and the other's where there are none."""
+        has = self.answers != NO_ANSWER
+        probabilities = np.where(has[:, None], self.probabilities, other.probabilities)
+        return HeldOut(probabilities, np.where(has, self.answers, other.answers))
+
+    @classmethod
+    def blank(cls, pairs: int) -> "HeldOut":
+        return cls(np.full((pairs, 3), 1 / 3), np.full(pairs, NO_ANSWER))
 
 
 def select(
-    targets: Targets, candidates: Sequence[tuple[str, ...]], settings: CalibrateSettings
-) -> tuple[DimensionFit, np.ndarray]:
-    """The fit, and each pair's verdict from mappings that never saw its group."""
-    from sklearn.model_selection import GroupKFold
-
-    count = min(settings.folds, len(set(targets.groups)))
-    splitter = GroupKFold(count, shuffle=True, random_state=settings.seed)
-    folds = list(splitter.split(targets.gold, groups=targets.groups))
-    prior = np.zeros((len(targets.gold), 3))
-    for seen, held in folds:
-        prior[held] = frequencies(targets.gold[seen], targets.may_tie).probabilities(np.zeros(0))
+    targets: Targets, candidates: Sequence[Names], fitter: Fitter, settings: CalibrateSettings
+) -> tuple[DimensionFit, HeldOut]:
+    folds = targets.folds(settings.folds, settings.seed)
+    prior = held_out(targets, (), lambda seen, _: frequencies(seen), folds)
     # Taken fold by fold, the commonest class of an even split would be the rarer one among the held out.
-    commonest = np.full_like(targets.gold, np.bincount(targets.gold).argmax())
-    baseline = _scored((), targets, prior, commonest)
+    commonest = HeldOut(prior.probabilities, np.full(len(targets), targets.commonest))
+    baseline = _scored((), targets, commonest)
 
     screened, predicted = [], {}
     for names in candidates:
-        predicted[names] = _out_of_fold(targets, names, folds, settings.c)
-        if not np.isnan(predicted[names]).all():
-            # Pairs without the measure get the baseline's answer, so all candidates face the same pairs.
-            probabilities = np.where(np.isnan(predicted[names]), prior, predicted[names])
-            result = _scored(names, targets, probabilities, decide(probabilities, targets.may_tie))
+        predicted[names] = held_out(targets, names, fitter, folds)
+        if (predicted[names].answers != NO_ANSWER).any():
+            # Pairs without the measures get the frequencies' answer, so all candidates face the same pairs.
+            result = _scored(names, targets, predicted[names].over(prior))
             # Guessing at random beats a constant answer on macro-F1, but not on log loss.
             result.beats_baseline = result.score > baseline.score and result.log_loss < baseline.log_loss
             screened.append(result)
-    screened.sort(key=lambda result: (not result.beats_baseline, -result.score, result.log_loss))
+    # The paper ranks by score. Log loss is the less noisy of the two.
+    screened.sort(key=lambda result: result.log_loss)
+    screened.sort(
+        key=lambda result: (not result.beats_baseline, -result.score * (settings.recipe == "paper"))
+    )
 
-    kept = [result.measures for result in screened if result.beats_baseline]
-    everything = np.arange(len(targets.gold))
+    fitted = {item.measures: _fit(targets, item.measures, fitter) for item in screened if item.beats_baseline}
+    kept = {names: mapping for names, mapping in fitted.items() if mapping}
     # Where the judge has no measure it falls back on the frequencies, but it never guesses Overall.
-    held_out = prior if targets.may_tie or not kept else np.full_like(prior, np.nan)
+    answers = prior if targets.may_tie or not kept else HeldOut.blank(len(targets))
     for names in reversed(kept):
-        held_out = np.where(np.isnan(predicted[names]), held_out, predicted[names])
+        answers = predicted[names].over(answers)
     fit = DimensionFit(
-        pairs=len(targets.gold),
+        pairs=int((targets.gold != NO_MAJORITY).sum()),
         baseline=baseline,
         screened=screened,
-        mappings=[mapping for names in kept if (mapping := _fit(targets, names, everything, settings.c))],
-        frequencies=frequencies(targets.gold, targets.may_tie),
+        mappings=list(kept.values()),
+        frequencies=frequencies(targets),
     )
-    return fit, np.where(np.isnan(held_out[:, 0]), scores.NO_ANSWER, decide(held_out, targets.may_tie))
+    return fit, answers
 
 
-def _fit(targets: Targets, names: tuple[str, ...], rows: np.ndarray, c: float) -> Mapping | None:
-    gaps = targets.gaps[list(names)].to_numpy()[rows]
-    present = ~np.isnan(gaps).any(axis=1)
-    return fit_mapping(names, gaps[present], targets.gold[rows][present], c)
-
-
-def _out_of_fold(
-    targets: Targets, names: tuple[str, ...], folds: list[tuple[np.ndarray, np.ndarray]], c: float
-) -> np.ndarray:
-    probabilities = np.full((len(targets.gold), 3), np.nan)
+def held_out(targets: Targets, names: Names, fitter: Fitter, folds: Folds) -> HeldOut:
+    result = HeldOut.blank(len(targets))
     for seen, held in folds:
-        if mapping := _fit(targets, names, seen, c):
-            probabilities[held] = mapping.probabilities(targets.gaps[list(names)].to_numpy()[held])
-    return probabilities
+        if mapping := _fit(targets[seen], names, fitter):
+            rows = held[targets.having(mapping.measures)[held]]
+            gaps = targets[rows].gaps(mapping.measures)
+            result.probabilities[rows] = mapping.probabilities(gaps)
+            result.answers[rows] = mapping.decide(gaps, targets.may_tie)
+    return result
 
 
-def _scored(
-    names: tuple[str, ...], targets: Targets, probabilities: np.ndarray, answers: np.ndarray
-) -> Screened:
-    matrix = scores.confusion(targets.gold, answers)
-    of_gold = probabilities[np.arange(len(answers)), targets.gold]
-    return Screened(
-        measures=names,
-        score=float(scores.macro_f1(matrix) if targets.may_tie else scores.accuracy(matrix)),
-        log_loss=float(-np.log(of_gold.clip(1e-3)).mean()),
-    )
+def _fit(targets: Targets, names: Names, fitter: Fitter) -> Mapping | None:
+    usable = targets[targets.having(names)]
+    return fitter(usable, names) if (usable.gold != NO_MAJORITY).sum() > 1 else None
+
+
+def _scored(names: Names, targets: Targets, result: HeldOut) -> Screened:
+    score, log_loss = targets.score(result.answers), targets.log_loss(result.probabilities)
+    return Screened(measures=names, score=score, log_loss=log_loss)

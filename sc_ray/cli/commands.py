@@ -100,10 +100,11 @@ def calibrate(
     Example: sc-ray calibrate pairs.csv --votes votes.csv --out my-judge
     """
     from sc_ray.cli.printing import print_grid
-    from sc_ray.reports.grids import calibration_grid
+    from sc_ray.reports.grids import calibration_grids
 
     calibration = sc_ray.calibrate(pairs, votes, out, config, overrides or ())
-    print_grid(calibration_grid(calibration))
+    for grid in calibration_grids(calibration):
+        print_grid(grid)
     print("", *calibration.notes, f"Judge: {out}", sep="\n")
 
 

@@ -52,8 +52,9 @@ def print_evaluation(result: Evaluation) -> None:
 
 def print_judgment(judgment: Judgment) -> None:
     for name, item in judgment.verdicts.items():
+        flags = ", undecided" * item.undecided + ", unlike the calibration pairs" * item.unfamiliar
         odds = f"A {item.p_a:.0%}, Tie {item.p_tie:.0%}, B {item.p_b:.0%}"
-        print(f"{name}: {item.verdict}{', undecided' * item.undecided} ({odds})\n  {item.rationale}")
+        print(f"{name}: {item.verdict}{flags} ({odds})\n  {item.rationale}")
 
 
 def print_batch(verb: str, table: pd.DataFrame, out: str) -> None:

@@ -33,6 +33,16 @@ class Pair:
     metrics: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The user's own numbers for A and B."""
 
+    def language(self, column: str) -> str:
+        """A language column's code without its region, or nothing."""
+        return self.texts.get(column, "").lower().replace("_", "-").partition("-")[0]
+
+    @property
+    def languages(self) -> str:
+        return (
+            " to ".join(filter(None, map(self.language, ("source_language", "target_language")))) or "unnamed"
+        )
+
     def content(self) -> list[object]:
         """All that can affect a verdict, with audio by content and not by name."""
         return [{column: _identity(clip) for column, clip in self.clips.items()}, self.texts, self.metrics]

@@ -13,10 +13,15 @@ A, TIE, B, NO_ANSWER = range(4)
 SHARES = ["share_a", "share_tie", "share_b"]
 
 
+def vote_counts(votes: pd.DataFrame) -> pd.DataFrame:
+    """The votes for A, Tie and B, by pair_id and dimension."""
+    counts = votes.groupby(["pair_id", "dimension", "verdict"]).size().unstack(fill_value=0)
+    return counts.reindex(columns=list(CHOICES), fill_value=0)
+
+
 def majorities(votes: pd.DataFrame) -> pd.DataFrame:
     """One row for each pair and dimension with a strict majority: its `gold` verdict and the vote shares."""
-    counts = votes.groupby(["pair_id", "dimension", "verdict"]).size().unstack(fill_value=0)
-    counts = counts.reindex(columns=list(CHOICES), fill_value=0)
+    counts = vote_counts(votes)
     shares = counts.div(counts.sum(axis="columns"), axis="index").set_axis(SHARES, axis="columns")
     table = shares.assign(gold=shares.to_numpy().argmax(axis=1), consensus=shares.max(axis="columns"))
     return table[table.consensus > 0.5].reset_index()

@@ -1,21 +1,23 @@
 """The calibrated judge: acoustic measures, and mappings fitted to listeners' votes."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from pydantic import BaseModel
 
 from sc_ray.calibration.fit import Calibration
-from sc_ray.calibration.mapping import Mapping, decide
+from sc_ray.calibration.mapping import Mapping
+from sc_ray.calibration.select import DimensionFit
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import Pair, hash_clips
 from sc_ray.evaluation.agreement import Agreement
+from sc_ray.judges.evidence import Locate, explain
 from sc_ray.judges.judge import Judge, Judgment, Verdict
-from sc_ray.measures.catalogue import MEASURES, phrase
-from sc_ray.measures.level import LEVEL
+from sc_ray.measures.catalogue import MEASURES
 from sc_ray.measures.measurer import Measurer, Values, analyser, needs_with_check
 from sc_ray.measures.stage import analyse_clips
-from sc_ray.rubric.rubric import CHOICES, OVERALL, Choice, Rubric
+from sc_ray.rubric.rubric import CHOICES, OVERALL, Rubric
 from sc_ray.runtime.errors import RowError, UserError
 from sc_ray.runtime.progress import progress
 from sc_ray.runtime.store import Store
@@ -71,7 +73,10 @@ class CalibratedJudge(Judge):
         def has(name: str) -> bool:
             return MEASURES[name].applies(pair) if name in MEASURES else name in pair.metrics
 
-        return [mapping for mapping in self._fits[dimension].mappings if all(map(has, mapping.measures))]
+        mappings = (
+            item for item in self._fits[dimension].mappings if item.languages in (None, pair.languages)
+        )
+        return [mapping for mapping in mappings if all(map(has, mapping.measures))]
 
     def _first_needs(self, pair: Pair) -> dict[Clip, set[str]]:
         """The analyses behind each dimension's first choice."""
@@ -82,55 +87,52 @@ class CalibratedJudge(Judge):
 
     def _judge(self, measurer: Measurer, pair: Pair) -> Judgment:
         try:
-            heard = {clip: measurer.results(clip, names) for clip, names in self._first_needs(pair).items()}
-            verdicts = {name: self._verdict(measurer, pair, name) for name in self.rubric.names}
+            for clip, names in self._first_needs(pair).items():
+                measurer.results(clip, names)
+            values: Values = {}
+            verdicts = {name: self._verdict(measurer, pair, name, values) for name in self.rubric.names}
         except RowError as error:
             return Judgment(error=str(error))
         summary = "There is no reference."
-        if (reference := pair.clips.get("reference")) in heard:
-            summary = f"The reference lasts {heard[reference][LEVEL.name]['seconds']:.1f} s."
+        if self._listens and "reference" in pair.clips:
+            summary = f"The reference lasts {measurer.seconds(pair.clips['reference']):.1f} s."
         return Judgment(verdicts=verdicts, summary=summary)
 
-    def _verdict(self, measurer: Measurer, pair: Pair, dimension: str) -> Verdict:
+    def _verdict(self, measurer: Measurer, pair: Pair, dimension: str, values: Values) -> Verdict:
+        """`values` holds what earlier dimensions measured, and gains what this one does."""
         fit = self._fits[dimension]
         for mapping in self._usable(dimension, pair):
-            values = measurer.values(pair, mapping.measures)
-            if len(values) == len(mapping.measures):
-                return _decide(mapping, values, dimension)
+            values |= measurer.values(pair, [name for name in mapping.measures if name not in values])
+            if all(name in values for name in mapping.measures):
+                return _decide(mapping, values, dimension, partial(measurer.locate, pair))
         if not fit.mappings:
-            return _decide(fit.frequencies, {}, dimension, "No measure follows the listeners on this.")
+            return _undecided(fit, dimension, "No measure follows the listeners on this.")
         if dimension == OVERALL:
             wanted = ", ".join(dict.fromkeys(name for mapping in fit.mappings for name in mapping.measures))
             raise RowError(
                 f"None of this judge's measures ({wanted}) can be taken on this pair. Give the reference, "
                 "texts or columns that it was calibrated with, and clips that hold speech."
             )
-        return _decide(fit.frequencies, {}, dimension, "This pair lacks what is needed to measure this.")
+        return _undecided(fit, dimension, "This pair lacks what is needed to measure this.")
 
 
-def _decide(mapping: Mapping, values: Values, dimension: str, reason: str = "") -> Verdict:
-    gaps = np.array([values[name][0] - values[name][1] for name in mapping.measures])
-    probabilities = mapping.probabilities(gaps)
-    choice = CHOICES[decide(probabilities, may_tie=dimension != OVERALL)]
-    p_a, p_tie, p_b = probabilities.tolist()
-    rationale = reason or _explain(mapping, values, gaps, "Tie" if p_a == p_b else choice)
-    undecided = bool(reason) or (dimension == OVERALL and p_a == p_b)
-    return Verdict(verdict=choice, p_a=p_a, p_tie=p_tie, p_b=p_b, rationale=rationale, undecided=undecided)
+def _decide(mapping: Mapping, values: Values, dimension: str, locate: Locate) -> Verdict:
+    sides = np.array([values[name] for name in mapping.measures])
+    gaps = sides[:, 0] - sides[:, 1]
+    choice = CHOICES[mapping.decide(gaps, may_tie=dimension != OVERALL)]
+    p_a, p_tie, p_b = mapping.probabilities(gaps).tolist()
+    return Verdict(
+        verdict=choice,
+        p_a=p_a,
+        p_tie=p_tie,
+        p_b=p_b,
+        rationale=explain(mapping, sides, dimension, "Tie" if p_a == p_b else choice, locate),
+        undecided=dimension == OVERALL and p_a == p_b,
+        unfamiliar=mapping.is_unfamiliar(sides),
+    )
 
 
-def _explain(mapping: Mapping, values: Values, gaps: np.ndarray, choice: Choice) -> str:
-    """State the two measures that pushed hardest towards the verdict."""
-    pushes = gaps * mapping.weights * (-1 if choice == "B" else 1)
-    sentences = []
-    for number in np.argsort(-pushes)[:2]:
-        name = mapping.measures[number]
-        ours, other = values[name][::-1] if choice == "B" else values[name]
-        decimals = next((n for n in range(2, 6) if round(ours, n) != round(other, n)), 2)
-        figures = f"{ours:.{decimals}f} against {other:.{decimals}f}"
-        if choice == "Tie":
-            sentences.append(f"They are close in {phrase(name)}: {figures}.")
-        elif pushes[number] > 0:
-            sentences.append(
-                f"{choice} has the {'higher' if ours > other else 'lower'} {phrase(name)}: {figures}."
-            )
-    return " ".join(sentences)
+def _undecided(fit: DimensionFit, dimension: str, reason: str) -> Verdict:
+    p_a, p_tie, p_b = fit.frequencies.probabilities(np.zeros(0)).tolist()
+    choice = "A" if dimension == OVERALL else "Tie"
+    return Verdict(verdict=choice, p_a=p_a, p_tie=p_tie, p_b=p_b, rationale=reason, undecided=True)

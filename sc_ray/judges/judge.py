@@ -22,6 +22,8 @@ class Verdict(BaseModel):
     rationale: str
     undecided: bool = False
     """The judge had nothing to go on. Overall has no Tie, so it then says A, at 0.5 each."""
+    unfamiliar: bool = False
+    """The pair is far outside what the judge was fitted on, so do not trust its probabilities."""
 
 
 class Judgment(BaseModel):
@@ -89,7 +91,9 @@ def votes_table(rater: str, rubric: Rubric, judgments: Mapping[str, Judgment]) -
         for pair_id, judgment in judgments.items()
         for name in rubric.names
     ]
-    return pd.DataFrame(rows, columns=[*COLUMNS, "p_a", "p_tie", "p_b", "rationale", "undecided", "error"])
+    return pd.DataFrame(
+        rows, columns=[*COLUMNS, "p_a", "p_tie", "p_b", "rationale", "undecided", "unfamiliar", "error"]
+    )
 
 
 def judge_table(judge: Judge, pairs: Sequence[Pair]) -> pd.DataFrame:

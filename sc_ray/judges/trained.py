@@ -13,6 +13,7 @@ from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime.cluster import has_cluster
 from sc_ray.runtime.progress import progress
 from sc_ray.runtime.shards import map_shards, shards_of
+from sc_ray.runtime.weights import default_device
 
 if TYPE_CHECKING:
     from sc_ray.judges.replies import Replier
@@ -70,7 +71,7 @@ class TrainedJudge(Judge):
 
         from sc_ray.judges.replies import Replier
         from sc_ray.model.adapter import merge_adapter
-        from sc_ray.model.thinker import default_device, load_thinker
+        from sc_ray.model.thinker import load_thinker
 
         device = default_device()
         # In bfloat16 a close verdict can turn on which other pairs share the batch.

@@ -7,10 +7,10 @@ import numpy as np
 from sc_ray.data.audio import RATE
 from sc_ray.measures.measure import Analyser, Analysis, Arrays, Heard, Measure
 from sc_ray.measures.signals import at_level, shortened, warped_cost, windows
-from sc_ray.runtime.weights import HubModel, quiet_transformers
+from sc_ray.runtime.weights import HubModel, default_device, quiet_transformers
 
 _MODEL = HubModel("openai/whisper-base", "e37978b90ca9030d5170a5c07aadb050351a65bb")
-_LAYERS = {1: "sound", 4: "delivery"}
+_LAYERS = {1: "texture", 4: "delivery"}
 
 
 def _load() -> Analyser:
@@ -19,13 +19,13 @@ def _load() -> Analyser:
     from transformers import WhisperFeatureExtractor, WhisperModel
 
     quiet_transformers()
-    encoder = WhisperModel.from_pretrained(_MODEL.folder()).encoder
+    encoder = WhisperModel.from_pretrained(_MODEL.folder()).encoder.to(default_device())
     extractor = WhisperFeatureExtractor()
 
     def encode(samples: np.ndarray) -> dict[str, torch.Tensor]:
         # The encoder's own forward insists on 30 s of padding, which is most of the work for a short clip.
         mels = extractor(samples, sampling_rate=RATE, padding="longest", return_tensors="pt").input_features
-        states = gelu(encoder.conv2(gelu(encoder.conv1(mels)))).mT
+        states = gelu(encoder.conv2(gelu(encoder.conv1(mels.to(encoder.device))))).mT
         states = states + encoder.embed_positions.weight[: states.shape[1]]
         kept = {}
         for depth, layer in enumerate(encoder.layers[: max(_LAYERS)], 1):
@@ -37,13 +37,13 @@ def _load() -> Analyser:
     @torch.inference_mode()
     def analyse(samples: np.ndarray) -> Arrays:
         parts = [encode(part) for part in windows(at_level(samples, -25), 30)]
-        layers = {name: torch.cat([part[name] for part in parts]).numpy() for name in _LAYERS.values()}
+        layers = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in _LAYERS.values()}
         return {name: shortened(states).astype(np.float16) for name, states in layers.items()}
 
     return analyse
 
 
-STATES = Analysis("whisper-base-1", _load)
+STATES = Analysis("whisper-base-2", _load)
 
 
 def _distance(layer: str, heard: Heard) -> float:
@@ -59,6 +59,7 @@ MEASURES = tuple(
         ("emotion", "artifacts"),
         STATES,
         partial(_distance, layer),
+        direction=-1,
         reference="reference",
     )
     for layer in _LAYERS.values()

@@ -37,16 +37,19 @@ class Measure:
     analysis: Analysis
     compute: Callable[[Heard], float | None]
     """None where the audio holds nothing to measure, such as no voiced sound for pitch."""
+    direction: int = 0
+    """1 if more is better, -1 if less is, 0 if only the votes can tell."""
     reference: str | None = None
     """The column of the clip that the candidate is compared with."""
     accepts_text: Callable[[str], bool] | None = None
     english_only: bool = False
+    locate: Callable[[Heard], str] | None = None
+    """Completes "B ..." with the worst spot and its time, or gives nothing."""
 
     def applies(self, pair: Pair) -> bool:
-        language = pair.texts.get("target_language", "en").lower().replace("_", "-").partition("-")[0]
         texts = (pair.texts.get("text_a", ""), pair.texts.get("text_b", ""))
         return (
             (self.reference is None or self.reference in pair.clips)
             and (self.accepts_text is None or all(map(self.accepts_text, texts)))
-            and (not self.english_only or language in ("en", "eng", "english"))
+            and (not self.english_only or pair.language("target_language") in ("", "en", "eng", "english"))
         )

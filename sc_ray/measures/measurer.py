@@ -5,18 +5,20 @@ from collections.abc import Collection, Sequence
 from functools import cache
 
 import numpy as np
+from cachetools import LRUCache
 
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import CANDIDATES, Pair
 from sc_ray.measures.catalogue import ANALYSES, MEASURES
 from sc_ray.measures.level import LEVEL
-from sc_ray.measures.measure import Analyser, Arrays, Heard
+from sc_ray.measures.measure import Analyser, Arrays, Heard, Measure
 from sc_ray.runtime.store import Store
 
 Values = dict[str, tuple[float, float]]
 """A's and B's value of each measure. One that does not apply to the pair is absent."""
 
-_RECENT_RESULTS = 512
+_RECENT_BYTES = 2**27
+_RECENT_VALUES = 50_000
 
 
 @cache
@@ -51,33 +53,61 @@ def needs_with_check(pair: Pair, names: Sequence[str]) -> dict[Clip, set[str]]:
     return {clip: {LEVEL.name, *wanted.get(clip, ())} for clip in pair.clips.values()}
 
 
+def _bytes(arrays: Arrays) -> int:
+    return sum(array.nbytes + 200 for array in arrays.values())
+
+
+def _text(pair: Pair, side: int) -> str:
+    return pair.texts.get(("text_a", "text_b")[side], "")
+
+
 class Measurer:
     """Lives for one batch or stage, and remembers its latest results."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._recent: dict[tuple[str, str], Arrays] = {}
+        self._recent = LRUCache[tuple[str, str], Arrays](_RECENT_BYTES, getsizeof=_bytes)
+        self._values = LRUCache[tuple[str, ...], float | None](_RECENT_VALUES)
 
     def values(self, pair: Pair, names: Sequence[str]) -> Values:
         """Raises `RowError` if a clip that is needed cannot be read."""
-        results = {clip: self.results(clip, analyses) for clip, analyses in needs(pair, names).items()}
+        for clip, analyses in needs(pair, names).items():
+            self.results(clip, analyses)  # Together, so that the clip is decoded once.
         values = {name: pair.metrics[name] for name in names if name in pair.metrics}
         for measure in (MEASURES[name] for name in names if name in MEASURES):
             if measure.applies(pair):
-                analysis = measure.analysis.name
-                reference = results[pair.clips[measure.reference]][analysis] if measure.reference else {}
-                a, b = (
-                    measure.compute(
-                        Heard(results[pair.clips[clip]][analysis], reference, pair.texts.get(text, ""))
-                    )
-                    for clip, text in zip(CANDIDATES, ("text_a", "text_b"), strict=True)
-                )
+                a, b = (self._value(pair, measure, side) for side in (0, 1))
                 if a is not None and b is not None and np.isfinite([a, b]).all():
                     values[measure.name] = (a, b)
         return values
 
+    def locate(self, pair: Pair, name: str, side: int) -> str:
+        measure = MEASURES.get(name)
+        return measure.locate(self._heard(pair, measure, side)) if measure and measure.locate else ""
+
+    def seconds(self, clip: Clip) -> float:
+        return float(self.results(clip, [LEVEL.name])[LEVEL.name]["seconds"])
+
+    def _value(self, pair: Pair, measure: Measure, side: int) -> float | None:
+        """A candidate is usually in several pairs, with the same reference and text."""
+        clips = [pair.clips[column].digest for column in (CANDIDATES[side], measure.reference) if column]
+        key = (measure.name, _text(pair, side), *clips)
+        if key not in self._values:
+            self._values[key] = measure.compute(self._heard(pair, measure, side))
+        return self._values[key]
+
+    def _heard(self, pair: Pair, measure: Measure, side: int) -> Heard:
+        def arrays(column: str | None) -> Arrays:
+            name = measure.analysis.name
+            return self.results(pair.clips[column], [name])[name] if column else {}
+
+        return Heard(arrays(CANDIDATES[side]), arrays(measure.reference), _text(pair, side))
+
     def results(self, clip: Clip, analyses: Collection[str]) -> dict[str, Arrays]:
-        wanted = [name for name in analyses if (clip.digest, name) not in self._recent]
+        results = {
+            name: self._recent[clip.digest, name] for name in analyses if (clip.digest, name) in self._recent
+        }
+        wanted = [name for name in analyses if name not in results]
         stored = {name: data for name in wanted if (data := self._store.get(name, clip.digest))}
         if missing := [name for name in wanted if name not in stored]:
             for name, data in analyse(clip, missing).items():
@@ -85,8 +115,5 @@ class Measurer:
                 if clip.is_file:
                     self._store.put(name, clip.digest, data)
         for name, data in stored.items():
-            self._recent[clip.digest, name] = dict(np.load(io.BytesIO(data)))
-        results = {name: self._recent[clip.digest, name] for name in analyses}
-        while len(self._recent) > _RECENT_RESULTS:
-            del self._recent[next(iter(self._recent))]
+            results[name] = self._recent[clip.digest, name] = dict(np.load(io.BytesIO(data)))
         return results

@@ -48,6 +48,7 @@ MEASURES = (
         ("emotion",),
         PITCH,
         _contour_mismatch,
+        direction=-1,
         reference="reference",
     ),
     Measure(
@@ -56,6 +57,7 @@ MEASURES = (
         ("emotion",),
         PITCH,
         _range_mismatch,
+        direction=-1,
         reference="reference",
     ),
 )

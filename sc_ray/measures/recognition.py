@@ -2,17 +2,21 @@
 
 import re
 import unicodedata
+from functools import partial
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from sc_ray.measures.measure import Analyser, Analysis, Arrays, Heard, Measure
 from sc_ray.measures.signals import windows
-from sc_ray.runtime.weights import HubModel, quiet_transformers
+from sc_ray.runtime.weights import HubModel, default_device, quiet_transformers
 
 _MODEL = HubModel("facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156")
 # The model's outputs in order. The first is CTC's blank, and the next three are never spoken.
 _ALPHABET = "____ ETAONIHSRDLUMWCFGYPBVK'XJQZ"
+_FIRST_LETTER = _ALPHABET.index("E")
+_FRAME_SECONDS = 0.02
+_HESITATION_SECONDS = 0.3
 
 
 def _load() -> Analyser:
@@ -20,13 +24,15 @@ def _load() -> Analyser:
     from transformers import Wav2Vec2ForCTC
 
     quiet_transformers()
-    model = Wav2Vec2ForCTC.from_pretrained(_MODEL.folder())
+    model = Wav2Vec2ForCTC.from_pretrained(_MODEL.folder()).to(default_device())
 
     @torch.inference_mode()
     def analyse(samples: np.ndarray) -> Arrays:
         wave = (samples - samples.mean()) / samples.std()
-        logits = torch.cat([model(torch.from_numpy(part)[None]).logits[0] for part in windows(wave, 20)])
-        return {"logprobs": logits.log_softmax(dim=-1).numpy()}
+        logits = torch.cat(
+            [model(torch.tensor(part, device=model.device)[None]).logits[0] for part in windows(wave, 20)]
+        )
+        return {"logprobs": logits.log_softmax(dim=-1).cpu().numpy()}
 
     return analyse
 
@@ -66,28 +72,59 @@ def _clarity(heard: Heard) -> float | None:
     return float(np.exp(spoken.max(axis=1)).mean()) if len(spoken) else None
 
 
-def _can_spell(text: str) -> bool:
-    return bool(spelled(text))
+def _letter_times(heard: Heard) -> np.ndarray:
+    return np.flatnonzero(heard.clip["logprobs"].argmax(axis=1) >= _FIRST_LETTER) * _FRAME_SECONDS
 
+
+def _seconds_per_word(heard: Heard) -> float | None:
+    times = _letter_times(heard)
+    return float(np.ptp(times) / len(spelled(heard.text).split())) if len(times) > 1 else None
+
+
+def _hesitations(heard: Heard) -> float:
+    return float((np.diff(_letter_times(heard)) > _HESITATION_SECONDS).sum())
+
+
+def _longest_hesitation(heard: Heard) -> str:
+    times = _letter_times(heard)
+    if not (gaps := np.diff(times)).size or gaps.max() <= _HESITATION_SECONDS:
+        return ""
+    return f"lingers for {gaps.max():.1f} s at {times[gaps.argmax()]:.1f} s"
+
+
+def _least_clear(heard: Heard) -> str:
+    logprobs = heard.clip["logprobs"]
+    return f"is least clear at {logprobs.max(axis=1).argmin() * _FRAME_SECONDS:.1f} s"
+
+
+_measure = partial(Measure, analysis=LETTERS, english_only=True)
+_with_text = partial(_measure, accepts_text=lambda text: bool(spelled(text)))
+_SAID = ("pronunciation",)
 
 MEASURES = (
-    Measure(
-        "text_match",
-        "match to its words",
-        ("pronunciation",),
-        LETTERS,
-        _text_match,
-        accepts_text=_can_spell,
-        english_only=True,
+    _with_text(
+        "text_match", "match to its words", _SAID, compute=_text_match, direction=1, locate=_least_clear
     ),
-    Measure(
+    _with_text(
         "character_error_rate",
         "share of misheard letters",
-        ("pronunciation",),
-        LETTERS,
-        _character_error_rate,
-        accepts_text=_can_spell,
-        english_only=True,
+        _SAID,
+        compute=_character_error_rate,
+        direction=-1,
+        locate=_least_clear,
     ),
-    Measure("clarity", "clarity of speech sounds", ("pronunciation",), LETTERS, _clarity, english_only=True),
+    _measure(
+        "clarity", "clarity of speech sounds", _SAID, compute=_clarity, direction=1, locate=_least_clear
+    ),
+    _with_text(
+        "word_seconds", "seconds per word", ("timing",), compute=_seconds_per_word, locate=_longest_hesitation
+    ),
+    _measure(
+        "hesitations",
+        "count of hesitations",
+        ("timing",),
+        compute=_hesitations,
+        direction=-1,
+        locate=_longest_hesitation,
+    ),
 )

@@ -9,7 +9,7 @@ _MAX_ALIGNED_FRAMES = 1500
 
 def windows(samples: np.ndarray, seconds: float) -> list[np.ndarray]:
     """The whole clip in equal parts no longer than `seconds`, for models with a limited reach."""
-    return np.array_split(samples, -(-len(samples) // int(seconds * RATE)))
+    return np.array_split(samples, -(-len(samples) // round(seconds * RATE)))
 
 
 def shortened(frames: np.ndarray) -> np.ndarray:

@@ -50,13 +50,22 @@ def _cosine(heard: Heard) -> float:
 
 
 MEASURES = (
-    Measure("voice_match", "likeness to the reference voice", ("speaker",), VOICE, _cosine, "reference"),
+    Measure(
+        "voice_match",
+        "likeness to the reference voice",
+        ("speaker",),
+        VOICE,
+        _cosine,
+        direction=1,
+        reference="reference",
+    ),
     Measure(
         "target_voice_match",
         "likeness to the speaker's own voice in this language",
         ("speaker",),
         VOICE,
         _cosine,
+        direction=1,
         reference="target_reference",
     ),
 )

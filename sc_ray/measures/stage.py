@@ -17,6 +17,7 @@ from sc_ray.runtime.store import Store
 _SHARD_CLIPS = 8
 # Fewer clips than this are done before an embedded Ray would have paid for its start.
 _WORTH_RAY_CLIPS = 200
+_SECONDS = {"candidate_a": "seconds_a", "candidate_b": "seconds_b", "reference": "seconds_reference"}
 
 Task = tuple[Clip, set[str]]
 Results = list[tuple[str, dict[str, bytes]]]
@@ -36,7 +37,7 @@ def analyse_clips(wanted: Iterable[dict[Clip, set[str]]], store: Store) -> None:
     ]
     shards = shards_of(tasks, _SHARD_CLIPS)
     on_ray = has_cluster() or len(tasks) >= _WORTH_RAY_CLIPS
-    done = map_shards(_worker, shards) if on_ray else enumerate(map(_analyse_shard, shards))
+    done = map_shards(_worker, shards, wants_gpu=True) if on_ray else enumerate(map(_analyse_shard, shards))
     with progress("Analysing clips", len(tasks)) as advance:
         # Results return to this process, so the store need not be one that the workers can reach.
         for position, results in done:
@@ -59,9 +60,13 @@ def measure_table(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
         for pair in pairs:
             rows.append(_row(measurer, pair, names))
             advance(1)
-    columns = [f"{name}_{side}" for name in names for side in "ab"]
+    columns = value_columns(names)
     values = pd.DataFrame(rows, index=table.index, columns=[*columns, "error"])
     return table.assign(**{name: values[name].astype(float) for name in columns}, error=values.error)
+
+
+def value_columns(names: Sequence[str]) -> list[str]:
+    return [*(f"{name}_{side}" for name in names for side in "ab"), *(_SECONDS.values() if names else ())]
 
 
 def _row(measurer: Measurer, pair: Pair, names: Sequence[str]) -> dict[str, float | str]:
@@ -72,7 +77,10 @@ def _row(measurer: Measurer, pair: Pair, names: Sequence[str]) -> dict[str, floa
     except RowError as error:
         return {"error": str(error)}
     cells = {f"{name}_{side}": both[n] for name, both in values.items() for n, side in enumerate("ab")}
-    return {**cells, "error": ""}
+    lengths = {
+        _SECONDS[key]: measurer.seconds(clip) for key, clip in pair.clips.items() if names and key in _SECONDS
+    }
+    return {**cells, **lengths, "error": ""}
 
 
 def _worker() -> Callable[[Sequence[Task]], Results]:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from safetensors.torch import load, save
 from torch import Tensor
 
@@ -23,13 +24,11 @@ class Ears:
         """With a `store`, results outlast the latest few clips and this process."""
         self._thinker = thinker
         self._store = store
-        self._recent: dict[str, Tensor] = {}
+        self._recent = LRUCache[str, Tensor](_RECENT_CLIPS)
 
     def states(self, clip: Clip) -> Tensor:
         """One vector for each of the clip's tokens. Keyed by content: clips of one length share token ids."""
         if clip.digest not in self._recent:
-            if len(self._recent) >= _RECENT_CLIPS:
-                del self._recent[next(iter(self._recent))]
             self._recent[clip.digest] = self._stored(clip, self._store) if self._store else self._encode(clip)
         return self._recent[clip.digest]
 

@@ -50,14 +50,6 @@ class Thinker:
         ).last_hidden_state
 
 
-def default_device() -> torch.device:
-    return (
-        torch.device("cuda", torch.cuda.current_device())
-        if torch.cuda.is_available()
-        else torch.device("cpu")
-    )
-
-
 def load_thinker(base: str, dtype: torch.dtype, device: torch.device) -> Thinker:
     quiet_transformers()
     folder = base_folder(base)

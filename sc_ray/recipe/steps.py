@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from sc_ray.data.pairs import AUDIO_COLUMNS, Pair, hash_clips, pairs_of, relative_to
+from sc_ray.data.pairs import AUDIO_COLUMNS, TEXT_COLUMNS, Pair, hash_clips, pairs_of, relative_to
 from sc_ray.data.splits import group_keys
 from sc_ray.data.study import Study
 from sc_ray.data.tables import encode_records, encode_table
@@ -15,7 +15,7 @@ from sc_ray.judges.judge import judge_table
 from sc_ray.judges.labels import Example, LabelSummary, label_table
 from sc_ray.judges.saved import load_judge
 from sc_ray.measures.catalogue import MEASURES
-from sc_ray.measures.stage import measure_table
+from sc_ray.measures.stage import measure_table, value_columns
 from sc_ray.model.base import pinned
 from sc_ray.recipe.commands import save_calibrated
 from sc_ray.recipe.config import Config
@@ -39,7 +39,7 @@ def measure(stages: Stages, config: Config, dev: Study) -> pd.DataFrame:
     analyses = [MEASURES[name].analysis.name for name in names]
     files = stages.ensure("measure", [names, analyses, _content(pairs_of(dev.pairs))], make)
     measured = pd.read_parquet(io.BytesIO(files["dev.parquet"])).set_index("pair_id")
-    columns = [*(f"{name}_{side}" for name in names for side in "ab"), "error"]
+    columns = [*value_columns(names), "error"]
     values = measured[measured.columns.intersection(columns)]
     return dev.pairs.drop(columns=values.columns, errors="ignore").join(values, on="pair_id")
 
@@ -53,7 +53,10 @@ def calibrate(stages: Stages, config: Config, rubric: Rubric, measured: pd.DataF
     numbers = ordered.set_index("pair_id").select_dtypes(float).to_json(double_precision=15)
     groups = pd.factorize(group_keys(ordered))[0].tolist()
     settings = [config.calibrate.model_dump(), rubric.model_dump()]
-    stages.ensure("calibrate", [settings, numbers, (ordered.error == "").tolist(), groups, _votes(dev)], make)
+    cells = ordered.filter([*TEXT_COLUMNS, "target_text", "system_a", "system_b"]).to_numpy().tolist()
+    stages.ensure(
+        "calibrate", [settings, numbers, cells, (ordered.error == "").tolist(), groups, _votes(dev)], make
+    )
 
 
 def label(stages: Stages, config: Config, train: pd.DataFrame) -> LabelSummary:

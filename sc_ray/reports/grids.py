@@ -58,20 +58,41 @@ def differences_grid(title: str, differences: Mapping[str, Difference]) -> Grid:
     return Grid(title, ["", "Points", "95% interval"], rows)
 
 
-def calibration_grid(calibration: Calibration) -> Grid:
-    rows = [
+def calibration_grids(calibration: Calibration) -> list[Grid]:
+    fits = calibration.dimensions
+    measures = []
+    for name, fit in fits.items():
+        first = {mapping.languages: mapping.measures for mapping in reversed(fit.mappings)} or {None: ()}
+        screened = dict.fromkeys(measure for item in fit.screened for measure in item.measures)
+        for languages, kept in first.items():
+            dropped = ", ".join(measure for measure in screened if measure not in kept)
+            measures.append(
+                [f"{name} ({languages})" if languages else name, ", ".join(kept) or "none", dropped]
+            )
+    dev = {name: item.macro_f1 for name, item in calibration.dev.dimensions.items()}
+    dev[OVERALL] = calibration.dev.overall_accuracy  # type: ignore[assignment]
+    scores = [
         [
             name,
-            ", ".join(fit.mappings[0].measures) if fit.mappings else "none",
-            "accuracy" if name == OVERALL else "macro-F1",
             str(fit.pairs),
-            percent(fit.screened[0].score if fit.mappings else None),
-            percent(fit.baseline.score),
+            *map(percent, (dev[name], fit.checks.unseen_system, fit.baseline.score)),
+            *map(percent, (fit.checks.lengths_only, fit.checks.systems_only)),
         ]
-        for name, fit in calibration.dimensions.items()
+        for name, fit in fits.items()
     ]
-    header = ["Dimension", "Kept", "Score", "Pairs", "Out of fold", "Baseline"]
-    return Grid("Measures kept on dev", header, rows, text_columns=3)
+    header = [
+        "",
+        "Pairs",
+        "Judge",
+        "On an unseen system",
+        "Commonest class",
+        "Lengths only",
+        "System names only",
+    ]
+    return [
+        Grid("Measures, the weightiest first", ["", "Kept", "Dropped"], measures, text_columns=3),
+        Grid("Out of fold on dev: macro-F1, and accuracy for overall", header, scores),
+    ]
 
 
 def labels_grid(summary: LabelSummary) -> Grid:
