@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from sc_ray.data.check import check
     from sc_ray.evaluation.evaluate import evaluate
     from sc_ray.judges.saved import load_judge
+    from sc_ray.measures.custom import custom_measure
     from sc_ray.recipe.commands import calibrate, judge, label, measure
     from sc_ray.recipe.demo import demo
     from sc_ray.recipe.run import run
@@ -17,6 +18,7 @@ __all__ = [
     "UserError",
     "calibrate",
     "check",
+    "custom_measure",
     "demo",
     "evaluate",
     "judge",
@@ -29,6 +31,7 @@ __all__ = [
 _MODULES = {
     "UserError": "runtime.errors",
     "check": "data.check",
+    "custom_measure": "measures.custom",
     "demo": "recipe.demo",
     "evaluate": "evaluation.evaluate",
     "load_judge": "judges.saved",

@@ -54,9 +54,6 @@ LINES = {
         "The doctor will see you shortly.",
         "He forgot to water the plants.",
         "Dinner is waiting on the table.",
-        "This road goes down to the harbour.",
-        "I would rather walk than drive.",
-        "Someone has borrowed my ladder.",
     ],
 }
 WRONG_WORDS = ("marble", "seven", "pillow", "thunder", "lemon", "corner")

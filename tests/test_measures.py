@@ -14,9 +14,10 @@ import sc_ray
 from sc_ray.data.audio import RATE, Clip
 from sc_ray.data.pairs import Pair, texts_of
 from sc_ray.measures import measurer, quality
-from sc_ray.measures.catalogue import MEASURES
+from sc_ray.measures.catalogue import MEASURES, SETS
 from sc_ray.measures.measurer import Measurer
 from sc_ray.measures.signals import warped_cost
+from sc_ray.measures.transcript import as_spoken
 from sc_ray.runtime.store import Store
 from sc_ray.runtime.weights import wheel_file
 from tests.helpers import QUICK, speech
@@ -66,7 +67,7 @@ WORSE = {
 }
 
 
-@pytest.mark.parametrize("name", MEASURES)
+@pytest.mark.parametrize("name", WORSE)
 def test_each_measure_follows_a_known_flaw(name):
     flawed, least_change = WORSE[name]
     a, b = values([name], flawed, target_text=TEXT)[name]
@@ -93,6 +94,33 @@ def test_a_pause_is_located_and_set_against_the_reference():
         float, re.fullmatch(r"pauses for (.+) s at (.+) s; the reference does not", spot).groups()
     )
     assert (length, start) == pytest.approx((1, len(CLEAN) / 2 / RATE), abs=0.25)
+
+
+def test_every_compact_measure_has_a_known_flaw():
+    assert set(SETS["compact"]) - set(WORSE) == {"whisper_base_error_rate"}  # It has a test of its own.
+
+
+def test_whisper_hears_wrong_words_where_the_english_model_does_not_apply():
+    names = ["whisper_base_error_rate", "character_error_rate"]
+    [(right, wrong)] = values(names, OTHER, target_text=TEXT, target_language="Spanish").values()
+    assert right < 0.2 < 0.5 < wrong
+
+
+@pytest.mark.parametrize(
+    ("language", "meant", "written"),
+    [
+        ("ja", "今日は三人で東京へ行きます。", "きょう は ３人で、トウキョウへ行きます"),
+        ("es", "¿Qué pasó con los 1.200 niños?", "que paso con los mil doscientos niños"),
+        ("", "It's 21.", "its twenty-one"),
+    ],
+)
+def test_spellings_that_sound_the_same_are_equal(language, meant, written):
+    assert as_spoken(meant, language) == as_spoken(written, language)
+
+
+def test_letters_that_sound_different_stay_apart():
+    assert as_spoken("año", "es") != as_spoken("ano", "es")
+    assert as_spoken("かき", "ja") != as_spoken("かぎ", "ja")
 
 
 def test_a_measure_that_does_not_apply_is_absent():

@@ -21,7 +21,7 @@ _NEEDS: tuple[Callable[[Measure], bool], ...] = (
     lambda measure: measure.reference is not None,
     lambda measure: measure.reference == "target_reference",
     lambda measure: measure.accepts_text is not None,
-    lambda measure: measure.english_only,
+    lambda measure: measure.accepts_language is not None,
 )
 
 

@@ -20,6 +20,7 @@ AUDIO_COLUMNS = ("reference", "target_reference", *CANDIDATES)
 TEXT_COLUMNS = ("source_text", "text_a", "text_b", "source_language", "target_language")
 SPLITS = ("train", "dev", "test")
 _SPLIT_WORDS = {"training": "train", "development": "dev", "val": "dev", "valid": "dev", "validation": "dev"}
+_LANGUAGE_NAMES = {"en": ("english", "eng"), "es": ("spanish", "spa"), "ja": ("japanese", "jpn", "jp")}
 METRIC = re.compile(r"(metric_.+)_[ab]")
 
 
@@ -35,7 +36,8 @@ class Pair:
 
     def language(self, column: str) -> str:
         """A language column's code without its region, or nothing."""
-        return self.texts.get(column, "").lower().replace("_", "-").partition("-")[0]
+        name = re.split(r"[-_ (]", self.texts.get(column, "").lower())[0]
+        return next((code for code, names in _LANGUAGE_NAMES.items() if name in names), name)
 
     @property
     def languages(self) -> str:

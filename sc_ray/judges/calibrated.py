@@ -42,11 +42,13 @@ class CalibratedJudge(Judge):
         self.name, self.rubric, self.calibration = card.name, card.rubric, card.calibration
         self._fits = card.calibration.dimensions
         names = {name for fit in self._fits.values() for mapping in fit.mappings for name in mapping.measures}
-        if unknown := sorted(name for name in names - set(MEASURES) if not name.startswith("metric_")):
+        if unknown := sorted(
+            name for name in names if name not in MEASURES and not name.startswith("metric_")
+        ):
             raise UserError(
                 f"This judge uses measures that this sc-ray lacks: {', '.join(unknown)}. Upgrade."
             )
-        self._listens = not names or bool(names & set(MEASURES))
+        self._listens = not names or bool([MEASURES[name] for name in names if name in MEASURES])
 
     def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
         measurer = Measurer(Store.default())

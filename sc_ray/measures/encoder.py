@@ -7,10 +7,10 @@ import numpy as np
 from sc_ray.data.audio import RATE
 from sc_ray.measures.measure import Analyser, Analysis, Arrays, Heard, Measure
 from sc_ray.measures.signals import at_level, shortened, warped_cost, windows
-from sc_ray.runtime.weights import HubModel, default_device, quiet_transformers
+from sc_ray.measures.transcript import BASE
+from sc_ray.runtime.weights import default_device, load_pretrained
 
-_MODEL = HubModel("openai/whisper-base", "e37978b90ca9030d5170a5c07aadb050351a65bb")
-_LAYERS = {1: "texture", 4: "delivery"}
+LAYERS = {1: "texture", 4: "delivery"}
 
 
 def _load() -> Analyser:
@@ -18,8 +18,7 @@ def _load() -> Analyser:
     from torch.nn.functional import gelu
     from transformers import WhisperFeatureExtractor, WhisperModel
 
-    quiet_transformers()
-    encoder = WhisperModel.from_pretrained(_MODEL.folder()).encoder.to(default_device())
+    encoder = load_pretrained(WhisperModel, BASE.folder()).encoder.to(default_device())
     extractor = WhisperFeatureExtractor()
 
     def encode(samples: np.ndarray) -> dict[str, torch.Tensor]:
@@ -28,16 +27,16 @@ def _load() -> Analyser:
         states = gelu(encoder.conv2(gelu(encoder.conv1(mels.to(encoder.device))))).mT
         states = states + encoder.embed_positions.weight[: states.shape[1]]
         kept = {}
-        for depth, layer in enumerate(encoder.layers[: max(_LAYERS)], 1):
+        for depth, layer in enumerate(encoder.layers[: max(LAYERS)], 1):
             states = layer(states, attention_mask=None)
-            if depth in _LAYERS:
-                kept[_LAYERS[depth]] = states[0] - encoder.embed_positions.weight[: states.shape[1]]
+            if depth in LAYERS:
+                kept[LAYERS[depth]] = states[0] - encoder.embed_positions.weight[: states.shape[1]]
         return kept
 
     @torch.inference_mode()
     def analyse(samples: np.ndarray) -> Arrays:
         parts = [encode(part) for part in windows(at_level(samples, -25), 30)]
-        layers = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in _LAYERS.values()}
+        layers = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in LAYERS.values()}
         return {name: shortened(states).astype(np.float16) for name, states in layers.items()}
 
     return analyse
@@ -62,5 +61,5 @@ MEASURES = tuple(
         direction=-1,
         reference="reference",
     )
-    for layer in _LAYERS.values()
+    for layer in LAYERS.values()
 )

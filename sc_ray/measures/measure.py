@@ -25,6 +25,7 @@ class Heard:
     clip: Arrays
     reference: Arrays
     text: str
+    language: str
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Measure:
     reference: str | None = None
     """The column of the clip that the candidate is compared with."""
     accepts_text: Callable[[str], bool] | None = None
-    english_only: bool = False
+    accepts_language: Callable[[str], bool] | None = None
     locate: Callable[[Heard], str] | None = None
     """Completes "B ..." with the worst spot and its time, or gives nothing."""
 
@@ -51,5 +52,5 @@ class Measure:
         return (
             (self.reference is None or self.reference in pair.clips)
             and (self.accepts_text is None or all(map(self.accepts_text, texts)))
-            and (not self.english_only or pair.language("target_language") in ("", "en", "eng", "english"))
+            and (self.accepts_language is None or self.accepts_language(pair.language("target_language")))
         )

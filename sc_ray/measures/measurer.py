@@ -9,9 +9,10 @@ from cachetools import LRUCache
 
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import CANDIDATES, Pair
-from sc_ray.measures.catalogue import ANALYSES, MEASURES
+from sc_ray.measures.catalogue import MEASURES, analysis_named
 from sc_ray.measures.level import LEVEL
 from sc_ray.measures.measure import Analyser, Arrays, Heard, Measure
+from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.store import Store
 
 Values = dict[str, tuple[float, float]]
@@ -23,7 +24,13 @@ _RECENT_VALUES = 50_000
 
 @cache
 def analyser(name: str) -> Analyser:
-    return ANALYSES[name].load()
+    try:
+        return analysis_named(name).load()
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"The measures of {name} need the package {error.name}. "
+            'In the clone of sc-ray, run: pip install ".[paper]"'
+        ) from error
 
 
 def analyse(clip: Clip, analyses: Collection[str]) -> dict[str, bytes]:
@@ -91,7 +98,7 @@ class Measurer:
     def _value(self, pair: Pair, measure: Measure, side: int) -> float | None:
         """A candidate is usually in several pairs, with the same reference and text."""
         clips = [pair.clips[column].digest for column in (CANDIDATES[side], measure.reference) if column]
-        key = (measure.name, _text(pair, side), *clips)
+        key = (measure.name, _text(pair, side), pair.language("target_language"), *clips)
         if key not in self._values:
             self._values[key] = measure.compute(self._heard(pair, measure, side))
         return self._values[key]
@@ -101,7 +108,12 @@ class Measurer:
             name = measure.analysis.name
             return self.results(pair.clips[column], [name])[name] if column else {}
 
-        return Heard(arrays(CANDIDATES[side]), arrays(measure.reference), _text(pair, side))
+        return Heard(
+            arrays(CANDIDATES[side]),
+            arrays(measure.reference),
+            _text(pair, side),
+            pair.language("target_language"),
+        )
 
     def results(self, clip: Clip, analyses: Collection[str]) -> dict[str, Arrays]:
         results = {

@@ -8,10 +8,10 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from sc_ray.measures.measure import Analyser, Analysis, Arrays, Heard, Measure
-from sc_ray.measures.signals import windows
-from sc_ray.runtime.weights import HubModel, default_device, quiet_transformers
+from sc_ray.measures.signals import standardised, windows
+from sc_ray.runtime.weights import HubModel, default_device, load_pretrained
 
-_MODEL = HubModel("facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156")
+MODEL = HubModel("facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156")
 # The model's outputs in order. The first is CTC's blank, and the next three are never spoken.
 _ALPHABET = "____ ETAONIHSRDLUMWCFGYPBVK'XJQZ"
 _FIRST_LETTER = _ALPHABET.index("E")
@@ -23,12 +23,11 @@ def _load() -> Analyser:
     import torch
     from transformers import Wav2Vec2ForCTC
 
-    quiet_transformers()
-    model = Wav2Vec2ForCTC.from_pretrained(_MODEL.folder()).to(default_device())
+    model = load_pretrained(Wav2Vec2ForCTC, MODEL.folder()).to(default_device())
 
     @torch.inference_mode()
     def analyse(samples: np.ndarray) -> Arrays:
-        wave = (samples - samples.mean()) / samples.std()
+        wave = standardised(samples)
         logits = torch.cat(
             [model(torch.tensor(part, device=model.device)[None]).logits[0] for part in windows(wave, 20)]
         )
@@ -97,7 +96,7 @@ def _least_clear(heard: Heard) -> str:
     return f"is least clear at {logprobs.max(axis=1).argmin() * _FRAME_SECONDS:.1f} s"
 
 
-_measure = partial(Measure, analysis=LETTERS, english_only=True)
+_measure = partial(Measure, analysis=LETTERS, accepts_language=lambda language: language in ("", "en"))
 _with_text = partial(_measure, accepts_text=lambda text: bool(spelled(text)))
 _SAID = ("pronunciation",)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sc_ray.data.audio import RATE
+from sc_ray.measures.measure import Heard
 
 _MAX_ALIGNED_FRAMES = 1500
 
@@ -36,3 +37,12 @@ def contour_distance(first: np.ndarray, second: np.ndarray) -> float:
 
 def at_level(samples: np.ndarray, dbfs: float) -> np.ndarray:
     return (samples * (10 ** (dbfs / 20) / np.sqrt(np.mean(np.square(samples))))).astype(np.float32)
+
+
+def standardised(samples: np.ndarray) -> np.ndarray:
+    return (samples - samples.mean()) / samples.std()
+
+
+def embedding_cosine(heard: Heard) -> float:
+    ours, theirs = heard.clip["embedding"], heard.reference["embedding"]
+    return float(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs)))

@@ -1,21 +1,26 @@
-"""Likeness of voices, from Resemblyzer's speaker encoder.
+"""Likeness of voices, from the speaker encoders of Resemblyzer and WeSpeaker.
 
-The weights are read from its wheel. The package is not imported, because its voice detector needs
+Resemblyzer's weights are read from its wheel. The package is not imported, because its voice detector needs
 `pkg_resources`, which current setuptools no longer has.
 """
 
 import numpy as np
 
 from sc_ray.data.audio import RATE
-from sc_ray.measures.measure import Analyser, Analysis, Arrays, Heard, Measure
-from sc_ray.measures.signals import at_level
-from sc_ray.runtime.weights import wheel_file
+from sc_ray.measures.measure import Analyser, Analysis, Arrays, Measure
+from sc_ray.measures.signals import at_level, embedding_cosine, windows
+from sc_ray.runtime.weights import HubModel, wheel_file
 
+WESPEAKER = HubModel("Wespeaker/wespeaker-voxceleb-resnet34", "main", ("voxceleb_resnet34.onnx",))
+_REFERENCES = {
+    "reference": "likeness to the reference voice",
+    "target_reference": "likeness to the speaker's own voice in this language",
+}
 _WINDOW_FRAMES = 160
 _QUIET_DB = 35
 
 
-def _load() -> Analyser:
+def _load_resemblyzer() -> Analyser:
     import torch
     from transformers.audio_utils import mel_filter_bank
 
@@ -42,30 +47,31 @@ def _load() -> Analyser:
     return analyse
 
 
-VOICE = Analysis("resemblyzer-1", _load)
+def _load_wespeaker() -> Analyser:
+    import kaldi_native_fbank as kaldi
+    import onnxruntime
+    import torch
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(WESPEAKER.folder() / WESPEAKER.files[0], options)
+    features = kaldi.FbankOptions()
+    features.mel_opts.num_bins, features.frame_opts.dither, features.frame_opts.window_type = 80, 0, "hamming"
+
+    def embed(samples: np.ndarray) -> np.ndarray:
+        bank = kaldi.OnlineFbank(features)
+        bank.accept_waveform(RATE, (samples * 2**15).tolist())
+        frames = np.stack([bank.get_frame(number) for number in range(bank.num_frames_ready)])
+        return session.run(["embs"], {"feats": (frames - frames.mean(axis=0))[None]})[0][0]
+
+    return lambda samples: {"embedding": np.mean([embed(part) for part in windows(samples, 30)], axis=0)}
 
 
-def _cosine(heard: Heard) -> float:
-    return float(heard.clip["embedding"] @ heard.reference["embedding"])
-
-
-MEASURES = (
-    Measure(
-        "voice_match",
-        "likeness to the reference voice",
-        ("speaker",),
-        VOICE,
-        _cosine,
-        direction=1,
-        reference="reference",
-    ),
-    Measure(
-        "target_voice_match",
-        "likeness to the speaker's own voice in this language",
-        ("speaker",),
-        VOICE,
-        _cosine,
-        direction=1,
-        reference="target_reference",
-    ),
+MEASURES = tuple(
+    Measure(name, phrase, ("speaker",), analysis, embedding_cosine, direction=1, reference=reference)
+    for analysis, names in (
+        (Analysis("resemblyzer-1", _load_resemblyzer), ("voice_match", "target_voice_match")),
+        (Analysis("wespeaker-1", _load_wespeaker), ("wespeaker_match", "wespeaker_target_match")),
+    )
+    for name, (reference, phrase) in zip(names, _REFERENCES.items(), strict=True)
 )

@@ -13,7 +13,7 @@ from transformers import Qwen2_5OmniThinkerForConditionalGeneration, WhisperFeat
 from sc_ray.model.attention import IMPLEMENTATION, Layout
 from sc_ray.model.base import base_folder
 from sc_ray.runtime.errors import UserError
-from sc_ray.runtime.weights import quiet_transformers
+from sc_ray.runtime.weights import load_pretrained
 
 
 @dataclass(frozen=True)
@@ -51,16 +51,10 @@ class Thinker:
 
 
 def load_thinker(base: str, dtype: torch.dtype, device: torch.device) -> Thinker:
-    quiet_transformers()
     folder = base_folder(base)
     if '"qwen2_5_omni' not in Path(folder, "config.json").read_text():
         raise UserError(f"{base} is not a Qwen2.5-Omni checkpoint. Set model.base to one, or to 'small'.")
-    loaded: Any = Qwen2_5OmniThinkerForConditionalGeneration.from_pretrained(
-        folder, dtype=dtype, output_loading_info=True
-    )
-    model, loading = loaded
-    if missing := sorted(loading["missing_keys"]):
-        raise UserError(f"{base} lacks {len(missing)} weights, such as {missing[0]}. Fetch it again.")
+    model = load_pretrained(Qwen2_5OmniThinkerForConditionalGeneration, folder, dtype=dtype)
     del model.visual
     model.set_attn_implementation({"text_config": IMPLEMENTATION})
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))

@@ -12,7 +12,6 @@ from sc_ray.judges.calibrated import CalibratedCard
 from sc_ray.judges.judge import judge_table
 from sc_ray.judges.labels import Labels, label_table
 from sc_ray.judges.saved import load_judge, save_judge
-from sc_ray.measures.catalogue import MEASURES
 from sc_ray.measures.stage import measure_table
 from sc_ray.recipe.config import Config, load_config
 from sc_ray.rubric.rubric import Rubric
@@ -30,7 +29,7 @@ def measure(
 ) -> pd.DataFrame:
     """The pairs table with `NAME_a` and `NAME_b` for each measure, and each row's `error`."""
     settings = load_config(config, overrides)
-    _check_out(out, pairs, own_columns=[f"{name}_a" for name in MEASURES])
+    _check_out(out, pairs, own_columns=["seconds_reference"])
     measured = measure_table(read_pairs(pairs), settings.measure.measures)
     if out:
         write_table(relative_to(measured, storage.parent(out)), out)

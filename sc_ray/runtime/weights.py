@@ -1,13 +1,14 @@
 """Pretrained weights, from the Hugging Face hub or from their makers' wheels."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.store import local_cache
 
 if TYPE_CHECKING:
     import torch
@@ -26,7 +27,7 @@ def downloading(name: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class HubModel:
-    """Files at a fixed commit, so results stay the same and a cached model needs no network."""
+    """Files on the hub. At a fixed commit, results stay the same and a cached model needs no network."""
 
     name: str
     commit: str
@@ -43,6 +44,37 @@ class HubModel:
 def wheel_file(package: str, path: str) -> str:
     """A file of an installed package, found without importing the package."""
     return str(distribution(package).locate_file(path))
+
+
+def checkpoint_at(url: str) -> dict[str, Any]:
+    """Tensors that are published at a URL. A file of that name among the cached models is used instead."""
+    import torch
+
+    folder = f"{local_cache()}/models"
+    try:
+        return torch.hub.load_state_dict_from_url(url, folder, "cpu", progress=False, weights_only=True)
+    except OSError as error:
+        raise UserError(f"Cannot get {url}: {error}. Download it into {folder}.") from error
+
+
+def load_pretrained(kind: Any, folder: Path, **options: Any) -> Any:
+    """A transformers model. The library would fill missing weights with random numbers and go on."""
+    quiet_transformers()
+    model, loading = kind.from_pretrained(folder, output_loading_info=True, **options)
+    # wav2vec 2.0 uses this vector only to mask its input in training.
+    _require_all(str(folder), [name for name in loading["missing_keys"] if "masked_spec_embed" not in name])
+    return model
+
+
+def load_state(model: "torch.nn.Module", weights: Mapping[str, Any], name: str) -> "torch.nn.Module":
+    """Fill a model for inference. The file may hold more than the model needs, but not less."""
+    _require_all(name, model.load_state_dict(weights, strict=False).missing_keys)
+    return model.eval()
+
+
+def _require_all(name: str, missing: Collection[str]) -> None:
+    if missing:
+        raise UserError(f"{name} lacks {len(missing)} weights, such as {min(missing)}. Fetch it again.")
 
 
 def quiet_transformers() -> None:

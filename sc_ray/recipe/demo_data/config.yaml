@@ -1,9 +1,9 @@
-# The demo: the small model, for one pass over the labels.
+# The demo: a short training of the small model.
 stages: [measure, calibrate, label, sft, evaluate]
 model:
   base: small
 sft:
-  epochs: 1
+  epochs: 0.8
   batch_size: 4
   learning_rate: 4.0e-4
   lora_rank: 16

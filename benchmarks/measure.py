@@ -1,0 +1,132 @@
+"""The `compact` measures, against the same models called the usual way through their own libraries."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import torch
+from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC, WhisperFeatureExtractor, WhisperModel
+
+from sc_ray.data.audio import RATE, Clip
+from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, pairs_of, read_pairs
+from sc_ray.measures import encoder, quality, recognition, transcript
+from sc_ray.measures.catalogue import MEASURES, SETS
+from sc_ray.measures.measure import Analyser, Arrays, Heard
+from sc_ray.measures.measurer import analyser
+from sc_ray.measures.signals import at_level
+from sc_ray.measures.stage import measure_table
+from sc_ray.recipe.demo import DATA
+from sc_ray.runtime.weights import default_device
+
+LEAST_CORRELATION = 0.8
+
+
+def whisper() -> Analyser:
+    model = WhisperModel.from_pretrained(transcript.BASE.folder()).encoder.to(default_device())
+    extractor = WhisperFeatureExtractor()
+
+    def analyse(samples: np.ndarray) -> Arrays:
+        features = extractor(at_level(samples, -25), sampling_rate=RATE, return_tensors="pt").input_features
+        states = model(features.to(model.device), output_hidden_states=True).hidden_states
+        content = {
+            name: states[depth][0] - model.embed_positions.weight for depth, name in encoder.LAYERS.items()
+        }
+        return {name: frames[: len(samples) // 320].cpu().numpy() for name, frames in content.items()}
+
+    return analyse
+
+
+def wav2vec2() -> Analyser:
+    model = Wav2Vec2ForCTC.from_pretrained(recognition.MODEL.folder()).to(default_device())
+    extractor = Wav2Vec2FeatureExtractor()
+
+    def analyse(samples: np.ndarray) -> Arrays:
+        inputs = extractor(samples, sampling_rate=RATE, return_tensors="pt").to(model.device)
+        return {"logprobs": model(**inputs).logits[0].log_softmax(dim=-1).cpu().numpy()}
+
+    return analyse
+
+
+def dnsmos() -> Analyser:
+    from speechmos import dnsmos as library
+
+    def analyse(samples: np.ndarray) -> Arrays:
+        scores = library.run(samples.clip(-1, 1), RATE)
+        return {"signal": scores["sig_mos"], "background": scores["bak_mos"], "overall": scores["ovrl_mos"]}
+
+    return analyse
+
+
+# The other analyses are cheap, and both sides run ours.
+USUAL: dict[str, Callable[[], Analyser]] = {
+    encoder.STATES.name: whisper,
+    recognition.LETTERS.name: wav2vec2,
+    quality.DNSMOS.name: dnsmos,
+}
+
+
+@torch.inference_mode()
+def baseline(table: pd.DataFrame) -> pd.DataFrame:
+    """One clip at a time. Like ours, it decodes and analyses each clip only once."""
+    model = cache(lambda name: USUAL[name]() if name in USUAL else analyser(name))
+    samples = cache(Clip.samples)
+    analysed = cache(lambda clip, name: model(name)(samples(clip)))
+
+    @cache
+    def value(name: str, clip: Clip, reference: Clip | None, text: str, language: str) -> float | None:
+        analysis = MEASURES[name].analysis.name
+        theirs = analysed(reference, analysis) if reference else {}
+        return MEASURES[name].compute(Heard(analysed(clip, analysis), theirs, text, language))
+
+    rows = [
+        {
+            f"{name}_{side}": value(
+                name,
+                pair.clips[column],
+                pair.clips.get(MEASURES[name].reference or ""),
+                pair.texts.get(f"text_{side}", ""),
+                pair.language("target_language"),
+            )
+            for name in SETS["compact"]
+            for side, column in zip("ab", CANDIDATES, strict=True)
+            if MEASURES[name].applies(pair)
+        }
+        for pair in pairs_of(table)
+    ]
+    return pd.DataFrame(rows, index=table.index, dtype=float)
+
+
+def timed(work: Callable[[], pd.DataFrame]) -> tuple[pd.DataFrame, float]:
+    analyser.cache_clear()  # Each side loads its own models.
+    began = time.perf_counter()
+    return work(), time.perf_counter() - began
+
+
+def measure(pairs: str = str(DATA / "pairs.csv"), rows: int = 100) -> None:
+    """Measure the first rows of a pairs table with a cold cache. Times include loading the models."""
+    table = read_pairs(pairs).head(rows)
+    paths = set(table.filter(AUDIO_COLUMNS).to_numpy().ravel()) - {""}
+    audio_seconds = sum(len(Clip(path, path).samples()) for path in paths) / RATE
+    recognition.MODEL.folder(), transcript.BASE.folder()  # Downloads are not timed.
+    with tempfile.TemporaryDirectory() as store:
+        os.environ["SC_RAY_CACHE"] = store
+        ours, ours_s = timed(lambda: measure_table(table, SETS["compact"]))
+    theirs, baseline_s = timed(lambda: baseline(table))
+
+    varying = theirs.loc[:, theirs.std() > 0]
+    correlations = ours[varying.columns].corrwith(varying)
+    print(
+        f"{len(paths)} clips, {audio_seconds:.0f} s of audio: {audio_seconds / ours_s:.1f} times real time."
+    )
+    print(
+        f"Correlations with the baseline's values, where under 0.999:\n{correlations[correlations < 0.999]}"
+    )
+    if not (correlations >= LEAST_CORRELATION).all():
+        raise SystemExit("The two sides disagree.")
+    result = {"ours_s": ours_s, "baseline_s": baseline_s, "ratio": baseline_s / ours_s}
+    print(json.dumps({**result, "baseline": "transformers and speechmos, one clip at a time"}))
