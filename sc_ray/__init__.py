@@ -1,5 +1,6 @@
 """Speech judges from listeners' votes. Each name loads when it is first used, so importing this is quick."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from sc_ray.recipe.run import run
     from sc_ray.runtime.errors import UserError
     from sc_ray.serving.server import serve
+
+# ONNX Runtime, which some measures use, reports to its makers unless this is set before it loads.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "UserError",

@@ -1,6 +1,6 @@
 """Synthesise the demo's audio and simulate its votes. The result is committed, so this is run once.
 
-    pip install -e ".[demo-data]" && python scripts/make_demo_data.py
+    pip install -e ".[demo-data]" && ORT_DISABLE_TELEMETRY=1 python scripts/make_demo_data.py
 
 Each line gets a reference and five takes. A take has known flaws of voice, pitch, pace, words and noise,
 and simulated listeners hear each flaw's size with some error. The voices are Piper's ljspeech, john and

@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from huggingface_hub.constants import HF_HUB_CACHE
 
 import sc_ray
+from sc_ray.data.pairs import read_pairs
 from tests.helpers import COMMAND, QUICK, speech, tone, write_audio
 from tests.island import ADDRESS, Island, press_ctrl_c, wait_for
 
@@ -119,6 +121,16 @@ def test_ctrl_c_while_ray_starts_leaves_no_process(island, calibrated):
             time.sleep(0.05)
         press_ctrl_c(process)
     assert island.processes() == []
+
+
+def test_the_default_measures_send_nothing_and_keep_no_telemetry(island, study, tmp_path, monkeypatch):
+    read_pairs(study / "pairs.csv").head(1).to_csv(tmp_path / "pairs.csv", index=False)
+    sc_ray.measure(tmp_path / "pairs.csv")  # Downloads the models, which the island could not.
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    private = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HF_HUB_CACHE": HF_HUB_CACHE, "SC_RAY_CACHE": ""}
+    island.run(*COMMAND, "measure", tmp_path / "pairs.csv", "--out", tmp_path / "m.csv", **private)
+    assert island.packets_sent() == 0
+    assert {path.name for path in (tmp_path / "cache").iterdir()} - {"huggingface"} == {"sc-ray"}
 
 
 def test_many_clips_are_measured_on_ray_data_with_the_same_values(island, tmp_path):
