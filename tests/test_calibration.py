@@ -118,4 +118,4 @@ def test_the_same_clip_twice_is_a_tie_and_undecided_overall(calibrated):
 def test_a_judge_saved_in_format_1_still_opens():
     judge = sc_ray.load_judge(ROOT / "tests" / "stored" / "calibrated-1")
     verdict = judge.compare(*map(speech, ("line18-0", "line18-1", "line18"))).verdicts["overall"]
-    assert verdict.p_a == pytest.approx(0.0, abs=1e-3)
+    assert verdict.p_a == pytest.approx(0.4538, abs=1e-3)

@@ -16,7 +16,7 @@ from sc_ray.model.thinker import Thinker
 
 _ALTERNATIVES = 8
 # Bounds the cache: the rows of a batch times the length of its longest prompt.
-_BATCH_TOKENS = 12_000
+_BATCH_TOKENS = 24_000
 
 
 @dataclass
