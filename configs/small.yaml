@@ -3,7 +3,7 @@ stages: [measure, calibrate, label, sft, evaluate]
 model:
   base: small
 sft:
-  epochs: 0.4
+  epochs: 0.2
   batch_size: 8
   learning_rate: 4.0e-4
   lora_rank: 16
