@@ -41,8 +41,6 @@ def map_shards(
                 min_size=1, initial_size=workers if resources.embedded else 1, max_size=workers
             ),
             num_cpus=1,
-            # A cluster loses nodes. On one machine, what killed a worker would kill it again.
-            max_restarts=0 if resources.embedded else -1,
             num_gpus=int(on_gpu),
         )
         seen = set()  # A retried task may deliver its shard twice.
