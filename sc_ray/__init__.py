@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from sc_ray.runtime.errors import UserError
     from sc_ray.serving.server import serve
 
-# ONNX Runtime, which some measures use, reports to its makers unless this is set before it loads.
+# These libraries report to their makers, even when every model is cached, unless these are set first.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "UserError",

@@ -127,6 +127,7 @@ def test_the_default_measures_send_nothing_and_keep_no_telemetry(island, study, 
     read_pairs(study / "pairs.csv").head(1).to_csv(tmp_path / "pairs.csv", index=False)
     sc_ray.measure(tmp_path / "pairs.csv")  # Downloads the models, which the island could not.
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    monkeypatch.delenv("HF_HUB_DISABLE_TELEMETRY")
     private = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "HF_HUB_CACHE": HF_HUB_CACHE, "SC_RAY_CACHE": ""}
     island.run(*COMMAND, "measure", tmp_path / "pairs.csv", "--out", tmp_path / "m.csv", **private)
     assert island.packets_sent() == 0
