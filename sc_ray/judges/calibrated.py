@@ -39,7 +39,7 @@ class CalibratedCard(BaseModel):
 
 class CalibratedJudge(Judge):
     def __init__(self, card: CalibratedCard) -> None:
-        self.name, self.rubric, self.calibration = card.name, card.rubric, card.calibration
+        self.name, self.rubric = card.name, card.rubric
         self._fits = card.calibration.dimensions
         names = {name for fit in self._fits.values() for mapping in fit.mappings for name in mapping.measures}
         if unknown := sorted(
@@ -91,8 +91,7 @@ class CalibratedJudge(Judge):
         try:
             for clip, names in self._first_needs(pair).items():
                 measurer.results(clip, names)
-            values: Values = {}
-            verdicts = {name: self._verdict(measurer, pair, name, values) for name in self.rubric.names}
+            verdicts = {name: self._verdict(measurer, pair, name) for name in self.rubric.names}
         except RowError as error:
             return Judgment(error=str(error))
         summary = "There is no reference."
@@ -100,11 +99,10 @@ class CalibratedJudge(Judge):
             summary = f"The reference lasts {measurer.seconds(pair.clips['reference']):.1f} s."
         return Judgment(verdicts=verdicts, summary=summary)
 
-    def _verdict(self, measurer: Measurer, pair: Pair, dimension: str, values: Values) -> Verdict:
-        """`values` holds what earlier dimensions measured, and gains what this one does."""
+    def _verdict(self, measurer: Measurer, pair: Pair, dimension: str) -> Verdict:
         fit = self._fits[dimension]
         for mapping in self._usable(dimension, pair):
-            values |= measurer.values(pair, [name for name in mapping.measures if name not in values])
+            values = measurer.values(pair, mapping.measures)
             if all(name in values for name in mapping.measures):
                 return _decide(mapping, values, dimension, partial(measurer.locate, pair))
         if not fit.mappings:

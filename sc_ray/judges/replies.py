@@ -18,7 +18,7 @@ from sc_ray.runtime.store import Store
 
 class Replier:
     def __init__(self, thinker: Thinker, instructions: Instructions, store: Store | None = None) -> None:
-        self._thinker, self._instructions, self._store = thinker, instructions, store
+        self._thinker, self._instructions = thinker, instructions
         self._grammar = reply_grammar(instructions.rubric, instructions.evidence_characters)
         self._engine = Engine(thinker)
         self._ears = Ears(thinker, store) if store else None
