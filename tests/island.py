@@ -102,4 +102,4 @@ def press_ctrl_c(process):
     os.killpg(process.pid, signal.SIGINT)
     output = process.communicate(timeout=90)[0]
     assert process.returncode == 130, output
-    assert "Traceback" not in output
+    assert "Traceback" not in output, output

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 
@@ -117,8 +118,9 @@ def test_ctrl_c_in_training_leaves_no_process_and_no_finished_stage(island, run_
 
 def test_ctrl_c_while_ray_starts_leaves_no_process(island, calibrated):
     with island.start(*COMMAND, "serve", calibrated) as process:
-        while process.poll() is None and len(island.processes()) < 3:
-            time.sleep(0.05)
+        command = psutil.Process(process.pid)
+        while process.poll() is None and not command.children():
+            pass  # No sleep: the hard case is an interrupt in the middle of a fork.
         press_ctrl_c(process)
     assert island.processes() == []
 

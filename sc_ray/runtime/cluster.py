@@ -23,6 +23,7 @@ from sc_ray.runtime.errors import UserError
 # Ray keeps the first token that a process sees, so every embedded start in this process shares one.
 _TOKEN = secrets.token_hex(32)
 _EMBEDDED = "sc_ray_embedded"
+_INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -41,12 +42,13 @@ def has_cluster() -> bool:
 def cluster() -> Iterator[Cluster]:
     """Be connected to Ray. What this starts it also stops; a connection that was there is left alone."""
     with ExitStack() as stack:
-        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        handlers = {number: signal.getsignal(number) for number in _INTERRUPTS}
         stack.callback(_handle, handlers)  # Ray and Ray Train install handlers and never take them off.
         stack.enter_context(_environment({"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}))
         if not has_cluster():
             stack.enter_context(_environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}))
-        import ray
+        with _interrupts_held():
+            import ray
 
         if not ray.is_initialized():
             stack.enter_context(_connected() if has_cluster() else _embedded())
@@ -98,7 +100,7 @@ def _embedded() -> Iterator[None]:
         # Without this file in its home, Ray's head asks cloud metadata addresses at every start.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         try:
-            with _environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
+            with _interrupts_held(), _environment({"HOME": home, "PYTHONUSERBASE": site.getuserbase()}):
                 ray.init(
                     address="local",
                     num_cpus=cores + 2,  # Ray Data and Train hang unless their own tasks find spare CPUs.
@@ -118,7 +120,7 @@ def _stop(started: set[psutil.Process]) -> None:
     """Shut Ray down, and end the workers and agents that would outlive it for a few seconds."""
     import ray
 
-    _handle(dict.fromkeys((signal.SIGINT, signal.SIGTERM), signal.SIG_IGN))  # Stopping is not interrupted.
+    _handle(dict.fromkeys(_INTERRUPTS, signal.SIG_IGN))  # Stopping is not interrupted.
     processes = set(started)
     for process in started:
         with suppress(psutil.NoSuchProcess):
@@ -130,6 +132,24 @@ def _stop(started: set[psutil.Process]) -> None:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         psutil.wait_procs(list(processes), timeout=3)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Act on Ctrl-C at the end of the block. Python drops one that arrives while it forks a process."""
+    received = []
+
+    def hold(number: int, _: object) -> None:
+        received.append(number)
+
+    handlers = {number: signal.getsignal(number) for number in _INTERRUPTS}
+    _handle(dict.fromkeys(_INTERRUPTS, hold))
+    try:
+        yield
+    finally:
+        _handle({number: handler for number, handler in handlers.items() if signal.getsignal(number) is hold})
+        for number in received:
+            signal.raise_signal(number)
 
 
 def _handle(handlers: Mapping[signal.Signals, Any]) -> None:
