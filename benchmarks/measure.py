@@ -12,18 +12,24 @@ import pandas as pd
 import torch
 from transformers import Wav2Vec2FeatureExtractor, Wav2Vec2ForCTC, WhisperFeatureExtractor, WhisperModel
 
+from sc_ray.calibration.fit import fit_calibration
 from sc_ray.data.audio import RATE, Clip
-from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, pairs_of, read_pairs
+from sc_ray.data.pairs import CANDIDATES, clip_paths, pairs_of, read_pairs
+from sc_ray.data.study import Study, read_study
 from sc_ray.measures import encoder, quality, recognition, transcript
 from sc_ray.measures.catalogue import MEASURES, SETS
 from sc_ray.measures.measure import Analyser, Arrays, Heard
 from sc_ray.measures.measurer import analyser
 from sc_ray.measures.signals import at_level
 from sc_ray.measures.stage import measure_table
+from sc_ray.recipe.config import Config
 from sc_ray.recipe.demo import DATA
 from sc_ray.runtime.weights import default_device
 
-LEAST_CORRELATION = 0.8
+LEAST_CORRELATION = 0.9
+# speechmos moves its own scores by about 0.06 when a clip loses a few milliseconds. Clean clips differ by
+# little more than that, so for DNSMOS the size of the gap is checked and not the correlation.
+LARGEST_MEAN_MOS_GAP = 0.15
 
 
 def whisper() -> Analyser:
@@ -107,10 +113,33 @@ def timed(work: Callable[[], pd.DataFrame]) -> tuple[pd.DataFrame, float]:
     return work(), time.perf_counter() - began
 
 
-def measure(pairs: str = str(DATA / "pairs.csv"), rows: int = 100) -> None:
-    """Measure the first rows of a pairs table with a cold cache. Times include loading the models."""
-    table = read_pairs(pairs).head(rows)
-    paths = set(table.filter(AUDIO_COLUMNS).to_numpy().ravel()) - {""}
+def require_agreement(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
+    mos = theirs.filter(like="dnsmos")
+    gap = (ours[mos.columns] - mos).abs().mean().max()
+    varying = theirs.loc[:, theirs.std() > 0].drop(columns=mos.columns)
+    correlations = ours[varying.columns].corrwith(varying)
+    print(f"Lowest correlation with the baseline: {correlations.min():.3f} ({correlations.idxmin()}).")
+    print(f"Largest mean gap in DNSMOS: {gap:.3f}.")
+    if not ((correlations >= LEAST_CORRELATION).all() and gap <= LARGEST_MEAN_MOS_GAP):
+        raise SystemExit("The two sides disagree.")
+
+
+def print_listeners(side: str, measured: pd.DataFrame, dev: Study) -> None:
+    config = Config()
+    fit = fit_calibration(
+        measured, SETS["compact"], dev.votes, config.rubric_for(dev.votes), config.calibrate
+    )
+    print(f"{side}, out of fold: Overall {fit.dev.overall_accuracy:.3f}, F1 {fit.dev.dimension_macro_f1:.3f}")
+
+
+def measure(pairs: str = str(DATA / "pairs.csv"), votes: str | None = None) -> None:
+    """Measure a pairs table with a cold cache. Times include loading the models.
+
+    With votes, it measures the dev pairs, and also fits a judge to each side's values.
+    """
+    dev = read_study(pairs, votes).dev() if votes else None
+    table = dev.pairs if dev else read_pairs(pairs)
+    paths = clip_paths(table)
     audio_seconds = sum(len(Clip(path, path).samples()) for path in paths) / RATE
     recognition.MODEL.folder(), transcript.BASE.folder()  # Downloads are not timed.
     with tempfile.TemporaryDirectory() as store:
@@ -118,15 +147,10 @@ def measure(pairs: str = str(DATA / "pairs.csv"), rows: int = 100) -> None:
         ours, ours_s = timed(lambda: measure_table(table, SETS["compact"]))
     theirs, baseline_s = timed(lambda: baseline(table))
 
-    varying = theirs.loc[:, theirs.std() > 0]
-    correlations = ours[varying.columns].corrwith(varying)
-    print(
-        f"{len(paths)} clips, {audio_seconds:.0f} s of audio: {audio_seconds / ours_s:.1f} times real time."
-    )
-    print(
-        f"Correlations with the baseline's values, where under 0.999:\n{correlations[correlations < 0.999]}"
-    )
-    if not (correlations >= LEAST_CORRELATION).all():
-        raise SystemExit("The two sides disagree.")
+    print(f"{len(paths)} clips, {audio_seconds:.0f} s: {audio_seconds / ours_s:.1f} times real time.")
+    require_agreement(ours, theirs)
+    if dev:
+        print_listeners("Ours", ours, dev)
+        print_listeners("Baseline", ours.assign(**theirs), dev)
     result = {"ours_s": ours_s, "baseline_s": baseline_s, "ratio": baseline_s / ours_s}
     print(json.dumps({**result, "baseline": "transformers and speechmos, one clip at a time"}))

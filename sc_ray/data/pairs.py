@@ -127,10 +127,14 @@ def pairs_of(table: pd.DataFrame) -> list[Pair]:
     return pairs
 
 
+def clip_paths(table: pd.DataFrame) -> list[str]:
+    return sorted(set(table.filter(AUDIO_COLUMNS).to_numpy().ravel()) - {""})
+
+
 def with_copies_merged(table: pd.DataFrame) -> pd.DataFrame:
     """The table with one path for all files that have the same content."""
     columns = [column for column in AUDIO_COLUMNS if column in table]
-    paths = sorted(set(table[columns].to_numpy().ravel()) - {""})
+    paths = clip_paths(table)
     first: dict[str, str] = {}
     with ThreadPoolExecutor(8) as pool:
         contents = zip(paths, pool.map(_identity, map(Clip, paths, paths)), strict=True)

@@ -48,7 +48,8 @@ class CalibratedJudge(Judge):
             raise UserError(
                 f"This judge uses measures that this sc-ray lacks: {', '.join(unknown)}. Upgrade."
             )
-        self._listens = not names or bool([MEASURES[name] for name in names if name in MEASURES])
+        measures = [MEASURES[name] for name in names if name in MEASURES]  # Fails now if a module is missing.
+        self._listens = bool(measures) or not names
 
     def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
         measurer = Measurer(Store.default())
@@ -89,8 +90,7 @@ class CalibratedJudge(Judge):
 
     def _judge(self, measurer: Measurer, pair: Pair) -> Judgment:
         try:
-            for clip, names in self._first_needs(pair).items():
-                measurer.results(clip, names)
+            measurer.prepare(self._first_needs(pair))
             verdicts = {name: self._verdict(measurer, pair, name) for name in self.rubric.names}
         except RowError as error:
             return Judgment(error=str(error))

@@ -76,10 +76,14 @@ class Measurer:
         self._recent = LRUCache[tuple[str, str], Arrays](_RECENT_BYTES, getsizeof=_bytes)
         self._values = LRUCache[tuple[str, ...], float | None](_RECENT_VALUES)
 
+    def prepare(self, wanted: dict[Clip, set[str]]) -> None:
+        """Run each clip's analyses together, so that it is decoded once."""
+        for clip, analyses in wanted.items():
+            self.results(clip, analyses)
+
     def values(self, pair: Pair, names: Sequence[str]) -> Values:
         """Raises `RowError` if a clip that is needed cannot be read."""
-        for clip, analyses in needs(pair, names).items():
-            self.results(clip, analyses)  # Together, so that the clip is decoded once.
+        self.prepare(needs(pair, names))
         values = {name: pair.metrics[name] for name in names if name in pair.metrics}
         for measure in (MEASURES[name] for name in names if name in MEASURES):
             if measure.applies(pair):

@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 
 from sc_ray.measures.measure import Analyser, Analysis, Arrays, Heard, Measure
 from sc_ray.measures.signals import standardised, windows
-from sc_ray.runtime.weights import HubModel, default_device, load_pretrained
+from sc_ray.runtime.weights import HubModel, default_device, fast_dtype, load_pretrained
 
 MODEL = HubModel("facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156")
 # The model's outputs in order. The first is CTC's blank, and the next three are never spoken.
@@ -23,20 +23,19 @@ def _load() -> Analyser:
     import torch
     from transformers import Wav2Vec2ForCTC
 
-    model = load_pretrained(Wav2Vec2ForCTC, MODEL.folder()).to(default_device())
+    device = default_device()
+    model = load_pretrained(Wav2Vec2ForCTC, MODEL.folder()).to(device, fast_dtype(device))
 
     @torch.inference_mode()
     def analyse(samples: np.ndarray) -> Arrays:
-        wave = standardised(samples)
-        logits = torch.cat(
-            [model(torch.tensor(part, device=model.device)[None]).logits[0] for part in windows(wave, 20)]
-        )
-        return {"logprobs": logits.log_softmax(dim=-1).cpu().numpy()}
+        parts = (torch.tensor(part).to(device, model.dtype) for part in windows(standardised(samples), 20))
+        logits = torch.cat([model(part[None]).logits[0] for part in parts])
+        return {"logprobs": logits.float().log_softmax(dim=-1).cpu().numpy()}
 
     return analyse
 
 
-LETTERS = Analysis("wav2vec2-base-1", _load)
+LETTERS = Analysis("wav2vec2-base-2", _load)
 
 
 def spelled(text: str) -> str:

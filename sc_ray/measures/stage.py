@@ -71,8 +71,7 @@ def value_columns(names: Sequence[str]) -> list[str]:
 
 def _row(measurer: Measurer, pair: Pair, names: Sequence[str]) -> dict[str, float | str]:
     try:
-        for clip, analyses in needs_with_check(pair, names).items() if names else ():
-            measurer.results(clip, analyses)
+        measurer.prepare(needs_with_check(pair, names) if names else {})
         values = measurer.values(pair, names)
     except RowError as error:
         return {"error": str(error)}

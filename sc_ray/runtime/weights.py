@@ -93,3 +93,14 @@ def default_device() -> "torch.device":
         if torch.cuda.is_available()
         else torch.device("cpu")
     )
+
+
+def fast_dtype(device: "torch.device") -> "torch.dtype":
+    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
+    import torch
+
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
+    return torch.bfloat16 if native else torch.float32

@@ -20,6 +20,7 @@ from sc_ray.model.prompts import Prompter
 from sc_ray.model.thinker import load_thinker
 from sc_ray.runtime.errors import RowError, UserError
 from sc_ray.runtime.shards import shards_of
+from sc_ray.runtime.weights import fast_dtype
 from sc_ray.training.job import Evaluated, Event, Job, Started, Stepped, batches, learning_rate
 from sc_ray.training.sft import labelled_branch, sft_loss
 from sc_ray.training.update import backward
@@ -75,11 +76,7 @@ def train(job: Job, device: torch.device, report: Callable[[Event], None]) -> No
 def _dtype(precision: str, device: torch.device) -> torch.dtype:
     if precision != "auto":
         return getattr(torch, precision)
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
-    return torch.bfloat16 if native else torch.float32
+    return fast_dtype(device)
 
 
 def _share(items: list[T]) -> list[T]:
