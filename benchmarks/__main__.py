@@ -1,7 +1,6 @@
 from cyclopts import App
 
-from benchmarks.measure import measure
-
 app = App(name="python -m benchmarks")
-app.command(measure)
+for name in ("measure", "evaluate", "coverage"):
+    app.command(f"benchmarks.{name}:{name}", name=name)
 app()

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sc_ray.data.check import check
-    from sc_ray.evaluation.evaluate import evaluate
     from sc_ray.judges.saved import load_judge
     from sc_ray.measures.custom import custom_measure
+    from sc_ray.recipe.assess import evaluate, rank
     from sc_ray.recipe.commands import calibrate, judge, label, measure
     from sc_ray.recipe.demo import demo
     from sc_ray.recipe.run import run
@@ -30,6 +30,7 @@ __all__ = [
     "label",
     "load_judge",
     "measure",
+    "rank",
     "run",
     "serve",
 ]
@@ -38,7 +39,8 @@ _MODULES = {
     "check": "data.check",
     "custom_measure": "measures.custom",
     "demo": "recipe.demo",
-    "evaluate": "evaluation.evaluate",
+    "evaluate": "recipe.assess",
+    "rank": "recipe.assess",
     "load_judge": "judges.saved",
     "run": "recipe.run",
     "serve": "serving.server",

@@ -6,6 +6,8 @@ import av
 import numpy as np
 import pandas as pd
 
+from sc_ray.data.study import Study
+from sc_ray.evaluation.evaluate import score_predictions
 from sc_ray.recipe.demo import DATA
 
 ROOT = Path(__file__).parents[1]
@@ -46,3 +48,11 @@ def votes_of(panels, dimension="overall"):
         for rater, vote in enumerate(panel)
     ]
     return pd.DataFrame(rows, columns=["pair_id", "rater", "dimension", "verdict"])
+
+
+def scored(answers, panels, dimension="overall", against=None, **columns):
+    """The evaluation of a judge's `answers`, a table or a string. `columns` are those of the pairs."""
+    votes = votes_of(panels, dimension)
+    pairs = pd.DataFrame({"pair_id": votes.pair_id.unique(), **columns})
+    predictions = answers if isinstance(answers, pd.DataFrame) else votes_of(answers, dimension)
+    return score_predictions(predictions, Study(pairs, votes), against)

@@ -1,17 +1,19 @@
 import hashlib
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import Pair
+from sc_ray.judges.judge import Sampling
 from sc_ray.judges.replies import Replier
 from sc_ray.judges.trained import Instructions
 from sc_ray.model.adapter import adapter_files, merge_adapter
 from sc_ray.model.ears import Ears
 from sc_ray.model.forward import reply_logprobs
-from sc_ray.model.generation import Engine
+from sc_ray.model.generation import Draw, Engine
 from sc_ray.model.prompts import END, Prompter
 from sc_ray.model.thinker import load_thinker
 from sc_ray.rubric.rubric import rubric_of
@@ -53,6 +55,24 @@ def test_a_verdict_does_not_depend_on_its_batch_and_a_bad_pair_fails_alone(tiny)
             assert (alone.verdict, alone.rationale) == (batched.verdict, batched.rationale)
             assert alone.p_a == pytest.approx(batched.p_a, abs=1e-3)
         assert judgment.verdicts["overall"].p_tie == 0
+
+
+def test_a_draw_follows_the_tempered_probabilities_and_never_takes_a_forbidden_token():
+    logits, draw = torch.tensor([-torch.inf, 0, 1, -torch.inf]), Draw(0.5, np.random.default_rng(0))
+    counts = np.bincount([draw.token(logits) for _ in range(3000)], minlength=4)
+    assert counts[0] == counts[3] == 0
+    assert counts / 3000 == pytest.approx((logits / 0.5).softmax(0).numpy(), abs=0.02)
+
+
+def test_sampled_replies_vote_and_a_rerun_draws_the_same(tiny):
+    replier, sampling = Replier(tuned(tiny)[0], INSTRUCTIONS), Sampling(samples=6, temperature=2)
+    judgments = replier.judge(PAIRS[:2], sampling)
+    shares = [
+        share for item in judgments for v in item.verdicts.values() for share in (v.p_a, v.p_tie, v.p_b)
+    ]
+    assert all(round(6 * share, 6).is_integer() for share in shares)
+    assert any(0 < share < 1 for share in shares)
+    assert replier.judge(PAIRS[1:2], sampling) == judgments[1:]
 
 
 def test_a_saved_adapter_gives_the_model_that_was_trained(tiny):

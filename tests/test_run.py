@@ -1,12 +1,15 @@
 """Runs of the calibrated judge, which are too small to start Ray. `test_ray.py` has those that train."""
 
+import base64
 import json
+import re
 import shutil
 
 import pandas as pd
 import pytest
 
 import sc_ray
+from sc_ray.data.audio import Clip
 from sc_ray.runtime.errors import UserError
 from tests.helpers import QUICK, ROOT, command, speech
 
@@ -53,6 +56,23 @@ def test_a_run_leaves_a_judge_its_predictions_and_a_report_that_agree(run, data)
     result = sc_ray.evaluate(data / "run" / "predictions.csv", data / "votes.csv", data / "pairs.csv")
     assert report["judges"]["calibrated"]["test"]["overall_accuracy"] == result.overall_accuracy
     assert f"{result.overall_accuracy:.1%} of 10 test pairs" in (data / "run" / "report.html").read_text()
+
+
+def test_the_report_stands_alone_plays_the_disagreements_and_keeps_text_as_text(run, data):
+    edit(data / "votes.csv", flip("line18"))
+    edit(data / "pairs.csv", lambda pairs: pairs.assign(system_a="<script>a", system_b="b", mood="<i>"))
+    run("evaluate={both_orders: true, by: [mood]}")
+    page, saved = ((data / "run" / f"report.{kind}").read_text() for kind in ("html", "json"))
+    report = json.loads(saved)
+    assert report["judges"]["calibrated"]["test"]["orders"]["dimensions"]["timing"] == 1
+    assert list(report["rankings"]) == ["listeners", "judge"]
+    assert "&lt;script&gt;a" in page and "&lt;i&gt;" in page
+    assert "<script" not in page and "<i>" not in page and str(data) not in page + saved
+    links = re.findall(r'(?:src|href)="([^#][^"]*)"', page)
+    assert len(links) == 3 * len(report["disagreements"]) > 0
+    played = Clip("", base64.b64decode(links[1].removeprefix("data:audio/flac;base64,"))).samples()
+    row = pd.read_csv(data / "pairs.csv").set_index("pair_id").loc[report["disagreements"][0]["pair_id"]]
+    assert played == pytest.approx(Clip.of(data / row.candidate_a, "").samples(), abs=1e-3)
 
 
 def test_a_rerun_does_only_what_has_changed(run, data):

@@ -10,10 +10,11 @@ from sc_ray.calibration.checks import run_checks
 from sc_ray.calibration.recipes import candidates_for, fitter_for
 from sc_ray.calibration.select import CalibrateSettings, DimensionFit, HeldOut, select
 from sc_ray.calibration.targets import NO_MAJORITY, Targets
-from sc_ray.data.pairs import metric_names, pairs_of
+from sc_ray.data.pairs import languages_of, metric_names
 from sc_ray.data.splits import group_keys
 from sc_ray.evaluation import scores
 from sc_ray.evaluation.agreement import Agreement, agreement
+from sc_ray.evaluation.panel import leanings
 from sc_ray.rubric.rubric import CHOICES, OVERALL, Rubric
 from sc_ray.runtime.errors import UserError
 
@@ -30,7 +31,7 @@ class Calibration(BaseModel):
 
 def require_votes(votes: pd.DataFrame, rubric: Rubric) -> None:
     """Refuse too few dev votes before any audio is measured."""
-    counts = scores.majorities(_with_overall(votes)).dimension.value_counts()
+    counts = scores.majorities(scores.vote_counts(_with_overall(votes))).dimension.value_counts()
     for name in rubric.names:
         if (have := counts.get(name, 0)) < MIN_PAIRS:
             raise UserError(
@@ -115,7 +116,7 @@ def _fit_dimension(
 
     fit, held_out = screen(targets)
     fit.checks = run_checks(targets, table, fit, fitter, settings)
-    languages = np.array([pair.languages for pair in pairs_of(table)])
+    languages = languages_of(table).to_numpy()
     for name in np.unique(languages) if len(set(languages)) > 1 else ():
         rows = np.flatnonzero(languages == name)
         part, subject = targets[rows], f"On {dimension}, {name}"
@@ -145,7 +146,6 @@ def _with_overall(votes: pd.DataFrame) -> pd.DataFrame:
     """Without Overall votes, the equal-weight sum of the dimensions stands in (appendix A.3)."""
     if votes.empty or (votes.dimension == OVERALL).any():
         return votes
-    signs = votes.assign(sign=votes.verdict.map({"A": 1, "Tie": 0, "B": -1}))
-    lean = signs.groupby(["pair_id", "dimension"]).sign.mean().groupby("pair_id").sum().round(9)
+    lean = leanings(scores.vote_counts(votes)).round(9)
     verdicts = lean[lean != 0].gt(0).map({True: "A", False: "B"}).rename("verdict").reset_index()
     return pd.concat([votes, verdicts.assign(dimension=OVERALL)])

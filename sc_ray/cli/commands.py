@@ -100,7 +100,7 @@ def calibrate(
     Example: sc-ray calibrate pairs.csv --votes votes.csv --out my-judge
     """
     from sc_ray.cli.printing import print_grid
-    from sc_ray.reports.grids import calibration_grids
+    from sc_ray.reports.stages import calibration_grids
 
     calibration = sc_ray.calibrate(pairs, votes, out, config, overrides or ())
     for grid in calibration_grids(calibration):
@@ -124,7 +124,7 @@ def label(
     Example: sc-ray label pairs.csv --judge my-judge --out labels.jsonl
     """
     from sc_ray.cli.printing import print_grid
-    from sc_ray.reports.grids import labels_grid
+    from sc_ray.reports.stages import labels_grid
 
     labels = sc_ray.label(pairs, judge, out, votes, config, overrides or ())
     print_grid(labels_grid(labels.summary))
@@ -141,6 +141,11 @@ def judge(
     out: OutTable,
     split: Annotated[str | None, Parameter(help="Only train, dev or test.")] = None,
     votes: SplitVotes = None,
+    both_orders: Annotated[bool, Parameter(help="Also judge each pair with B first.")] = False,
+    samples: Annotated[int | None, Parameter(help="Let this many sampled replies vote.")] = None,
+    temperature: Annotated[float | None, Parameter(help="For --samples. By default 0.7.")] = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
 ) -> None:
     """Write a judge's votes on a table of pairs.
 
@@ -148,7 +153,19 @@ def judge(
     """
     from sc_ray.cli.printing import print_batch
 
-    print_batch("Judged", sc_ray.judge(pairs, judge, out, split, votes), out)
+    table = sc_ray.judge(
+        pairs,
+        judge,
+        out,
+        split,
+        votes,
+        both_orders=both_orders,
+        samples=samples,
+        temperature=temperature,
+        config=config,
+        overrides=overrides or (),
+    )
+    print_batch("Judged", table, out)
 
 
 @app.command
@@ -194,25 +211,63 @@ def compare(
 
 @app.command
 def evaluate(
-    predictions: Annotated[str, Parameter(help="A judge's votes.")],
+    predictions: Annotated[list[str], Parameter(help="A judge's votes. Several files are seeds.")],
     /,
     *,
     votes: Votes,
     pairs: Annotated[str | None, Parameter(help="The pairs table, for its splits and groups.")] = None,
-    against: Annotated[str | None, Parameter(help="Another judge's votes, to compare with.")] = None,
+    against: Annotated[list[str] | None, Parameter(help="Another judge's votes, to compare with.")] = None,
+    swapped: Annotated[list[str] | None, Parameter(help="The judge's votes with B presented first.")] = None,
+    by: Annotated[list[str] | None, Parameter(help="A column of the pairs, to slice by.")] = None,
+    probe_audio: Annotated[bool, Parameter(help="Test for favouring the louder or longer clip.")] = False,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a judge's votes against the listeners'.
 
     Example: sc-ray evaluate predictions.csv --votes votes.csv --pairs pairs.csv
     """
-    result = sc_ray.evaluate(predictions, votes, pairs, against)
+    result = sc_ray.evaluate(
+        predictions,
+        votes,
+        pairs,
+        against,
+        swapped=swapped or (),
+        by=by or (),
+        probe_audio=probe_audio,
+        config=config,
+        overrides=overrides or (),
+    )
     if as_json:
         print(result.model_dump_json(indent=2))
     else:
         from sc_ray.cli.printing import print_evaluation
 
         print_evaluation(result)
+
+
+@app.command
+def rank(
+    votes: Annotated[str, Parameter(help="People's votes, or a judge's.")],
+    /,
+    *,
+    pairs: Annotated[str, Parameter(help="The pairs table, with system_a and system_b.")],
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank speech systems on each dimension, with intervals.
+
+    Example: sc-ray rank votes.csv --pairs pairs.csv
+    """
+    ranking = sc_ray.rank(votes, pairs, config, overrides or ())
+    if as_json:
+        print(ranking.model_dump_json(indent=2))
+    else:
+        from sc_ray.cli.printing import print_ranking
+
+        print_ranking(ranking)
 
 
 @app.command

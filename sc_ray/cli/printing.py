@@ -8,12 +8,14 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from sc_ray.evaluation.evaluate import Evaluation
+from sc_ray.evaluation.ranking import Ranking
 from sc_ray.judges.judge import Judgment
-from sc_ray.reports import grids
+from sc_ray.reports import evaluation, stages, words
+from sc_ray.reports.grid import Grid, decimal
 from sc_ray.reports.report import Report
 
 
-def print_grid(grid: grids.Grid) -> None:
+def print_grid(grid: Grid) -> None:
     columns = (
         Column(name, justify="left" if number < grid.text_columns else "right", overflow="fold")
         for number, name in enumerate(grid.header)
@@ -29,25 +31,47 @@ def print_report(report: Report | None, out: str) -> None:
     if report is None:
         print(f"The stage is in {out}. Run without --only to bring judge/ and the report up to date.")
         return
-    for grid in grids.judge_grids(report):
+    for grid in stages.judge_grids(report):
         print_grid(grid)
-    print(f"\n{grids.verdict(report)}", *report.notes, sep="\n")
+    print(f"\n{words.verdict(report)}", *words.run_findings(report), *report.notes, sep="\n")
     print(f"Judge: {out}/judge\nReport: {out}/report.html")
 
 
 def print_evaluation(result: Evaluation) -> None:
     splits = f" of {' and '.join(result.splits)}" if result.splits else ""
-    print_grid(grids.agreement_grid(f"{result.pairs} pairs{splits}", {"judge": result}))
-    if result.against:
-        print_grid(
-            grids.differences_grid(f"Minus the other judge, {result.clusters} clusters", result.against)
-        )
+    title = f"{result.pairs} pairs{splits} in {evaluation.clusters_phrase(result)}, with 95% intervals"
+    sure = next(iter(result.confidence), None)
+    grids = [
+        evaluation.agreement_grid(title, {"judge": result}),
+        *evaluation.seeds_grids(result),
+        *evaluation.reference_grids(result),
+        *evaluation.ties_grids(result),
+        *evaluation.slice_grids(result),
+        *(evaluation.coverage_grid(name, item) for name, item in result.confidence.items() if name == sure),
+        *evaluation.probe_grids(result),
+        *evaluation.correlation_grids(result),
+    ]
+    lines = [words.closeness("The judge", result, "pairs"), *words.findings(result), *words.explained(result)]
+    if result.against and (overlap := result.error_overlap):
+        grids.append(evaluation.differences_grid("Minus the other judge", result.against))
+        lines += [
+            words.compared("This judge", result.against, "the other"),
+            f"They share {overlap.both} errors. {overlap.only_this} are only this judge's, and "
+            f"{overlap.only_other} only the other's (Jaccard {decimal(overlap.jaccard)}).",
+        ]
     if result.against_unanswered:
-        print(
-            f"\nThe other judge has no answer for {result.against_unanswered} verdicts. They count as wrong."
-        )
+        lines.append(f"The other judge has no answer for {result.against_unanswered} verdicts.")
     if result.voted_pairs_left_out and not result.splits:
-        print(f"\n{result.voted_pairs_left_out} voted pairs have no prediction and are left out.")
+        lines.append(f"{result.voted_pairs_left_out} voted pairs have no prediction and are left out.")
+    for grid in grids:
+        print_grid(grid)
+    print("", *lines, *result.notes, sep="\n")
+
+
+def print_ranking(ranking: Ranking) -> None:
+    for title, group in evaluation.named_groups(ranking).items():
+        print_grid(evaluation.ranking_grid(title, group))
+    print("", *words.winners(ranking), *ranking.notes, sep="\n")
 
 
 def print_judgment(judgment: Judgment) -> None:
@@ -59,7 +83,7 @@ def print_judgment(judgment: Judgment) -> None:
 
 def print_batch(verb: str, table: pd.DataFrame, out: str) -> None:
     """Count the pairs that have an error. If all of them do, the command fails."""
-    errors = table.drop_duplicates("pair_id").set_index("pair_id").error
+    errors = table.groupby("pair_id", sort=False).error.max()
     failed = errors[errors != ""]
     print(f"{verb} {len(errors) - len(failed)} of {len(errors)} pairs: {out}")
     if len(failed):

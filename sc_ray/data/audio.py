@@ -55,7 +55,12 @@ class Clip:
         return digest(self._bytes())
 
     def samples(self) -> np.ndarray:
-        """Mono float32 at `RATE`. Raises `RowError` rather than return part of a clip, or nothing."""
+        """Mono float32 at `RATE`."""
+        mono, rate = self.mono()
+        return mono if rate == RATE else soxr.resample(mono, rate, RATE)
+
+    def mono(self) -> tuple[np.ndarray, int]:
+        """Float32 at its own rate. Raises `RowError` rather than return part of a clip, or nothing."""
         if isinstance(self.source, tuple):
             mono, rate = self._mix_down(*self.source), self.source[1]
         else:
@@ -72,7 +77,18 @@ class Clip:
             raise RowError(f"{self.name} holds samples that are not finite numbers. Replace it.")
         if np.ptp(mono) < 2 * _SILENT_PEAK:
             raise RowError(f"{self.name} is silent, or its channels cancel out. Replace it.")
-        return mono if rate == RATE else soxr.resample(mono, rate, RATE)
+        return mono, rate
+
+    def flac(self) -> bytes:
+        """In mono, as a file that any browser plays."""
+        mono, rate = self.mono()
+        buffer = io.BytesIO()
+        with av.open(buffer, "w", format="flac") as file:
+            stream = file.add_stream("flac", rate=rate, layout="mono")
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(mono[None]), format="flt", layout="mono")
+            frame.sample_rate, frame.pts = rate, 0
+            file.mux([*stream.encode(frame), *stream.encode(None)])
+        return buffer.getvalue()
 
     def _bytes(self) -> bytes:
         if self.source == "":

@@ -8,7 +8,8 @@ import pandas as pd
 
 from sc_ray.data import speechcritic
 from sc_ray.data.audio import Clip
-from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, parse_pairs, with_copies_merged
+from sc_ray.data.layout import OUR_TABLES
+from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, clip_paths, parse_pairs, with_copies_merged
 from sc_ray.data.splits import leaks
 from sc_ray.data.tables import read_table, row_problems
 from sc_ray.data.votes import parse_votes
@@ -47,7 +48,7 @@ def check(tables: Sequence[storage.Location]) -> Findings:
 
 
 def _check_votes(path: storage.Location, by_judge: bool, findings: Findings) -> pd.DataFrame:
-    table, problems = parse_votes(path, by_judge)
+    table, problems = parse_votes(path, by_judge, OUR_TABLES.votes)
     findings.problems += problems
     findings.notes.append(
         f"{path}: {(table.verdict != '').sum()} votes by {table.rater.nunique()} raters on "
@@ -59,7 +60,7 @@ def _check_votes(path: storage.Location, by_judge: bool, findings: Findings) -> 
 def _check_pairs(path: storage.Location, findings: Findings) -> pd.DataFrame:
     table, problems = parse_pairs(path)
     columns = [column for column in AUDIO_COLUMNS if column in table]
-    paths = sorted(set(table[columns].to_numpy().ravel()) - {""})
+    paths = clip_paths(table)
     faults = {}
     with progress("Opening clips", len(paths)) as advance, ThreadPoolExecutor(4) as pool:
         for clip_path, fault in zip(paths, pool.map(_fault, paths), strict=True):

@@ -11,16 +11,29 @@ import pandas as pd
 
 from sc_ray.data import speechcritic
 from sc_ray.data.audio import Clip
-from sc_ray.data.tables import TableError, read_table, require_columns, row_problems
+from sc_ray.data.layout import OUR_TABLES, Layout
+from sc_ray.data.tables import TableError, column_name, parse_numbers, require_columns, row_problems
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import RowError
 
 CANDIDATES = ("candidate_a", "candidate_b")
 AUDIO_COLUMNS = ("reference", "target_reference", *CANDIDATES)
 TEXT_COLUMNS = ("source_text", "text_a", "text_b", "source_language", "target_language")
+SYSTEMS = ["system_a", "system_b"]
+_DESCRIPTION = (
+    "pair_id",
+    *AUDIO_COLUMNS,
+    *TEXT_COLUMNS,
+    *SYSTEMS,
+    "target_text",
+    "speaker",
+    "group_id",
+    "split",
+)
 SPLITS = ("train", "dev", "test")
 _SPLIT_WORDS = {"training": "train", "development": "dev", "val": "dev", "valid": "dev", "validation": "dev"}
 _LANGUAGE_NAMES = {"en": ("english", "eng"), "es": ("spanish", "spa"), "ja": ("japanese", "jpn", "jp")}
+_OTHER_SIDE = {f"{kind}_{a}": f"{kind}_{b}" for kind in ("candidate", "text") for a, b in ("ab", "ba")}
 METRIC = re.compile(r"(metric_.+)_[ab]")
 
 
@@ -36,13 +49,19 @@ class Pair:
 
     def language(self, column: str) -> str:
         """A language column's code without its region, or nothing."""
-        name = re.split(r"[-_ (]", self.texts.get(column, "").lower())[0]
-        return next((code for code, names in _LANGUAGE_NAMES.items() if name in names), name)
+        return _language_code(self.texts.get(column, ""))
 
     @property
     def languages(self) -> str:
-        return (
-            " to ".join(filter(None, map(self.language, ("source_language", "target_language")))) or "unnamed"
+        return _languages(self.texts.get("source_language", ""), self.texts.get("target_language", ""))
+
+    def swapped(self) -> "Pair":
+        """The same pair with B presented first."""
+        return Pair(
+            self.pair_id,
+            {_OTHER_SIDE.get(column, column): clip for column, clip in self.clips.items()},
+            {_OTHER_SIDE.get(column, column): text for column, text in self.texts.items()},
+            {name: (b, a) for name, (a, b) in self.metrics.items()},
         )
 
     def content(self) -> list[object]:
@@ -52,6 +71,23 @@ class Pair:
     def candidates(self) -> frozenset[str]:
         """The two recordings by content, in no order."""
         return frozenset(_identity(self.clips[column]) or self.clips[column].name for column in CANDIDATES)
+
+
+def _language_code(text: str) -> str:
+    name = re.split(r"[-_ (]", text.lower())[0]
+    return next((code for code, names in _LANGUAGE_NAMES.items() if name in names), name)
+
+
+def _languages(source: str, target: str) -> str:
+    return " to ".join(filter(None, map(_language_code, (source, target)))) or "unnamed"
+
+
+def languages_of(table: pd.DataFrame) -> pd.Series:
+    """Each row's `Pair.languages`."""
+    cells = table.reindex(columns=["source_language", "target_language"], fill_value="")
+    return pd.Series(
+        list(map(cache(_languages), cells.source_language, cells.target_language)), table.index, str
+    )
 
 
 def texts_of(cells: Mapping[str, str | None]) -> dict[str, str]:
@@ -67,13 +103,17 @@ def metric_names(table: pd.DataFrame) -> list[str]:
     return sorted(name for name in names if f"{name}_a" in table and f"{name}_b" in table)
 
 
-def parse_pairs(path: storage.Location) -> tuple[pd.DataFrame, list[str]]:
+def parse_pairs(
+    path: storage.Location, layout: Layout = OUR_TABLES.pairs, needs_audio: bool = True
+) -> tuple[pd.DataFrame, list[str]]:
     """The table, with absolute audio paths, and every problem found without opening the audio."""
-    table = read_table(path, speechcritic.pair_rows)
+    table = layout.read(path, speechcritic.pair_rows)
+    if layout.columns:  # An outside benchmark may describe each pair again on the row of every vote.
+        described = table.filter([*map(column_name, layout.columns), *_DESCRIPTION])
+        table = table[~described.duplicated()]
     metrics = metric_names(table)
-    require_columns(
-        table, ["pair_id"] if metrics and not set(CANDIDATES) & set(table) else ["pair_id", *CANDIDATES], path
-    )
+    has_audio = bool(set(CANDIDATES) & set(table)) or (needs_audio and not metrics)
+    require_columns(table, ["pair_id", *CANDIDATES] if has_audio else ["pair_id"], path)
     blank = table.pair_id == ""
     problems = row_problems(path, table[blank], "pair_id is blank. Give the pair an id.")
     problems += row_problems(
@@ -85,13 +125,8 @@ def parse_pairs(path: storage.Location) -> tuple[pd.DataFrame, list[str]]:
         problems += row_problems(path, unknown, "split is {split!r}. Use train, dev or test.")
         table["split"] = split
     for column in (f"{name}_{side}" for name in metrics for side in "ab"):
-        # "0,82" can only be a decimal comma. "1,234" could also be a thousand, so it is refused.
-        cells = table[column].mask(table[column].str.lower().isin(["na", "n/a", "#n/a", "nan", "null"]), "")
-        cells = cells.str.replace(r"^([+-]?0),|,(\d{1,2}|\d{4,})$", r"\1.\2", regex=True)
-        numbers = pd.to_numeric(cells, errors="coerce").astype(float)
-        wrong = pd.DataFrame({"column": column, "cell": table[column]})[(cells != "") & ~np.isfinite(numbers)]
-        problems += row_problems(path, wrong, "{column} is {cell!r}. Write a number like 0.25, or nothing.")
-        table[column] = numbers
+        table[column], wrong = parse_numbers(table, column, path)
+        problems += wrong
     folder = storage.parent(path)
     locate = cache(lambda cell: cell and storage.join(folder, cell.replace("\\", "/")))
     for column in table.columns.intersection(list(AUDIO_COLUMNS)):
@@ -99,8 +134,10 @@ def parse_pairs(path: storage.Location) -> tuple[pd.DataFrame, list[str]]:
     return table, problems
 
 
-def read_pairs(path: storage.Location) -> pd.DataFrame:
-    table, problems = parse_pairs(path)
+def read_pairs(
+    path: storage.Location, layout: Layout = OUR_TABLES.pairs, needs_audio: bool = True
+) -> pd.DataFrame:
+    table, problems = parse_pairs(path, layout, needs_audio)
     if problems:
         raise TableError(problems)
     return table

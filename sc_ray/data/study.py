@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from sc_ray.data.layout import OUR_TABLES, Tables
 from sc_ray.data.pairs import read_pairs, with_copies_merged
 from sc_ray.data.splits import assign_splits, leaks
 from sc_ray.data.votes import COLUMNS, read_votes
@@ -45,9 +46,16 @@ class Study:
         return dev
 
 
-def read_study(pairs_path: storage.Location, votes_path: storage.Location | None) -> Study:
-    pairs = read_pairs(pairs_path)
-    votes = read_votes(votes_path) if votes_path else pd.DataFrame(columns=list(COLUMNS), dtype=str)
+def read_study(
+    pairs_path: storage.Location,
+    votes_path: storage.Location | None,
+    tables: Tables = OUR_TABLES,
+    needs_audio: bool = True,
+) -> Study:
+    pairs = read_pairs(pairs_path, tables.pairs, needs_audio)
+    votes = pd.DataFrame(columns=list(COLUMNS), dtype=str)
+    if votes_path:
+        votes = read_votes(votes_path, layout=tables.votes)
     known = votes.pair_id.isin(pairs.pair_id)
     if votes_path and not known.any():
         raise UserError(f"No vote in {votes_path} is on a pair_id of {pairs_path}. Check that they match.")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sc_ray.runtime import storage
@@ -42,25 +43,32 @@ def column_name(header: str) -> str:
 
 
 def read_table(
-    path: storage.Location, rows_of: Callable[[Record], Iterable[Record]] = lambda record: [record]
+    path: storage.Location,
+    rows_of: Callable[[Record], Iterable[Record]] = lambda record: [record],
+    key: str = KEY,
+    unpack: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table,
 ) -> pd.DataFrame:
-    """A table with a `pair_id` column. `rows_of` flattens each record of a JSON Lines file."""
+    """A table whose header is the row that names `key`.
+
+    `rows_of` flattens each record of a JSON Lines file. `unpack` sees the cells before they become text.
+    """
     kind = table_format(path)
     if kind == ".jsonl":
         table = _from_records(path, rows_of)
     elif kind == ".parquet":
         table = _from_parquet(path)
     elif kind == ".xlsx":
-        table = _from_workbook(path)
+        table = _from_workbook(path, key)
     else:
-        table = _from_delimited(path)
+        table = _from_delimited(path, key)
     _check_size(path, len(table))
     table = table.set_axis([column_name(str(name)) for name in table.columns], axis="columns")
     table = table.loc[:, table.columns != ""]
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()][0]
         raise UserError(f"{path} has two columns named '{repeated}'. Rename or remove one.")
-    table = pd.DataFrame({name: table[name].fillna("").astype(str).str.strip() for name in table.columns})
+    table = unpack(table)
+    table = pd.DataFrame({name: table[name].astype(str).fillna("").str.strip() for name in table.columns})
     table = table[(table != "").any(axis="columns")]
     if table.empty:
         raise UserError(f"{path} has no rows.")
@@ -79,6 +87,16 @@ def row_problems(path: storage.Location, rows: pd.DataFrame, message: str) -> li
     """One problem for each row. `message` may name the row's cells, as in `{pair_id}`."""
     cells = rows.to_dict("records")
     return [f"{path}, row {n}: {message.format_map(row)}" for n, row in zip(rows.index, cells, strict=True)]
+
+
+def parse_numbers(table: pd.DataFrame, column: str, path: storage.Location) -> tuple[pd.Series, list[str]]:
+    """A column's numbers, with NaN for a blank, and a problem for each cell that is something else."""
+    cells = table[column].mask(table[column].str.lower().isin(["na", "n/a", "#n/a", "nan", "null"]), "")
+    # "0,82" can only be a decimal comma. "1,234" could also be a thousand, so it is refused.
+    cells = cells.str.replace(r"^([+-]?0),|,(\d{1,2}|\d{4,})$", r"\1.\2", regex=True)
+    numbers = pd.to_numeric(cells, errors="coerce").astype(float)
+    wrong = pd.DataFrame({"column": column, "cell": table[column]})[(cells != "") & ~np.isfinite(numbers)]
+    return numbers, row_problems(path, wrong, "{column} is {cell!r}. Write a number like 0.25, or nothing.")
 
 
 def read_records(path: storage.Location) -> Iterable[tuple[int, Record]]:
@@ -132,12 +150,12 @@ def _check_size(path: storage.Location, rows: int) -> None:
         raise UserError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table. Split it.")
 
 
-def _is_header(cells: Iterable[object]) -> bool:
-    return any(column_name(str(cell)) == KEY for cell in cells)
+def _is_header(cells: Iterable[object], key: str) -> bool:
+    return any(column_name(str(cell)) == key for cell in cells)
 
 
-def _no_header(path: storage.Location) -> UserError:
-    return UserError(f"{path} has no header row with a '{KEY}' column. Add one, or rename the id column.")
+def _no_header(path: storage.Location, key: str) -> UserError:
+    return UserError(f"{path} has no header row with a '{key}' column. Add one, or rename the id column.")
 
 
 def _under_header(grid: pd.DataFrame, header_row: int) -> pd.DataFrame:
@@ -145,16 +163,16 @@ def _under_header(grid: pd.DataFrame, header_row: int) -> pd.DataFrame:
     return table.set_axis(range(header_row + 1, header_row + len(grid)))
 
 
-def _from_delimited(path: storage.Location) -> pd.DataFrame:
+def _from_delimited(path: storage.Location, key: str) -> pd.DataFrame:
     lines = io.StringIO(read_text(path), newline=None)
     headers = (
         (number, line, separator)
         for number, line in enumerate(islice(lines, _HEADER_ROWS), 1)
         for separator in ",;\t|"
-        if separator in line and _is_header(next(csv.reader([line[:100_000]], delimiter=separator)))
+        if separator in line and _is_header(next(csv.reader([line[:100_000]], delimiter=separator)), key)
     )
     if (header := next(headers, None)) is None:
-        raise _no_header(path)
+        raise _no_header(path, key)
     number, line, separator = header
     try:
         grid = pd.read_csv(
@@ -185,7 +203,7 @@ def _from_delimited(path: storage.Location) -> pd.DataFrame:
     )
 
 
-def _from_workbook(path: storage.Location) -> pd.DataFrame:
+def _from_workbook(path: storage.Location, key: str) -> pd.DataFrame:
     from python_calamine import CalamineError
 
     try:
@@ -196,11 +214,12 @@ def _from_workbook(path: storage.Location) -> pd.DataFrame:
         raise UserError(f"{path} is not a readable xlsx workbook: {error}.") from error
     tables = {}
     for name, grid in sheets.items():
-        row = next((n for n, cells in enumerate(grid.head(_HEADER_ROWS).values) if _is_header(cells)), None)
+        top = enumerate(grid.head(_HEADER_ROWS).values)
+        row = next((number for number, cells in top if _is_header(cells, key)), None)
         if row is not None:
             tables[name] = _under_header(grid.iloc[row:], row + 1)
     if not tables:
-        raise _no_header(path)
+        raise _no_header(path, key)
     if len(tables) > 1:
         raise UserError(f"{path} has tables on the sheets {', '.join(tables)}. Save each in its own file.")
     return tables.popitem()[1]
@@ -213,10 +232,12 @@ def _from_parquet(path: storage.Location) -> pd.DataFrame:
     try:
         file = ParquetFile(io.BytesIO(storage.read(path)))
         _check_size(path, file.metadata.num_rows)
-        cells = file.read()
+        # Hugging Face datasets hold their audio in such columns. It is not text, and is most of the file.
+        fields = [item for item in file.schema_arrow if not str(item.type).startswith("struct<bytes:")]
+        cells = file.read([item.name for item in fields])
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{path} is not a readable Parquet file: {error}") from error
-    table = cells.to_pandas(ignore_metadata=True, integer_object_nulls=True).astype(str)
+    table = cells.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     return table.set_axis(range(1, len(table) + 1))
 
 

@@ -3,21 +3,23 @@
 import pandas as pd
 
 from sc_ray.data import speechcritic
-from sc_ray.data.tables import TableError, read_table, require_columns, row_problems
+from sc_ray.data.layout import OUR_TABLES, VotesLayout
+from sc_ray.data.tables import TableError, require_columns, row_problems
 from sc_ray.rubric.rubric import OVERALL, dimension_name
 from sc_ray.runtime import storage
-from sc_ray.runtime.errors import UserError
 
 COLUMNS = ("pair_id", "rater", "dimension", "verdict")
 _VERDICTS = {"a": "A", "b": "B", "tie": "Tie", "same": "Tie", "equal": "Tie", "": ""}
 
 
-def parse_votes(path: storage.Location, by_judge: bool = False) -> tuple[pd.DataFrame, list[str]]:
+def parse_votes(
+    path: storage.Location, by_judge: bool, layout: VotesLayout
+) -> tuple[pd.DataFrame, list[str]]:
     """The table and its problems. A blank verdict is no answer.
 
     A judge's Tie on Overall is a wrong answer to be counted; a listener's is a fault in the table.
     """
-    table = read_table(path, speechcritic.vote_rows)
+    table = layout.read(path, speechcritic.vote_rows)
     require_columns(table, COLUMNS, path)
     table["dimension"] = table.dimension.map(
         {name: dimension_name(name) for name in table.dimension.unique()}
@@ -25,7 +27,7 @@ def parse_votes(path: storage.Location, by_judge: bool = False) -> tuple[pd.Data
     problems = []
     for column in ("pair_id", "rater", "dimension"):
         problems += row_problems(path, table[table[column] == ""], f"{column} is blank. Fill it in.")
-    verdict = table.verdict.str.lower().map(_VERDICTS)
+    verdict = table.verdict.str.lower().map(_VERDICTS | layout.words)
     problems += row_problems(path, table[verdict.isna()], "verdict is {verdict!r}. Use A, Tie or B.")
     if not by_judge:
         problems += row_problems(
@@ -41,21 +43,14 @@ def parse_votes(path: storage.Location, by_judge: bool = False) -> tuple[pd.Data
     return table.assign(verdict=verdict.fillna("")), problems
 
 
-def read_votes(path: storage.Location, by_judge: bool = False) -> pd.DataFrame:
-    table, problems = parse_votes(path, by_judge)
+def read_votes(
+    path: storage.Location, by_judge: bool = False, layout: VotesLayout = OUR_TABLES.votes
+) -> pd.DataFrame:
+    """Rows without a verdict are kept only for a judge, whose row with an `error` is one of them."""
+    table, problems = parse_votes(path, by_judge, layout)
     if problems:
         raise TableError(problems)
+    if by_judge and "error" in table:
+        is_fine = table.error.str.lower().isin(["", "false", "0", "na", "none"])
+        table["verdict"] = table.verdict.where(is_fine, "")
     return table if by_judge else table[table.verdict != ""]
-
-
-def read_predictions(path: storage.Location) -> pd.DataFrame:
-    """One judge's votes. A row with an `error` has no verdict."""
-    table = read_votes(path, by_judge=True)
-    if table.rater.nunique() > 1:
-        raters = ", ".join(map(repr, table.rater.unique()[:5]))
-        raise UserError(f"{path} holds the votes of several raters ({raters}). Give one judge's predictions.")
-    if "error" in table:
-        table["verdict"] = table.verdict.where(
-            table.error.str.lower().isin(["", "false", "0", "na", "none"]), ""
-        )
-    return table

@@ -1,4 +1,10 @@
-"""How close a judge's votes are to the listeners'."""
+"""How close a rater's answers are to the listeners' majority.
+
+The functions of this folder share one table, `answered`: a row for each pair and dimension with a majority,
+repeated for each run and presentation order.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -8,6 +14,10 @@ from sc_ray.evaluation import scores
 from sc_ray.rubric.rubric import CHOICES, OVERALL
 
 HIGH_CONSENSUS = 0.8
+KEYS = ["pair_id", "dimension"]
+
+Rater = Callable[[pd.DataFrame], np.ndarray]
+"""For each row of an `answered` table, the chances of A, Tie, B and no answer."""
 
 
 class DimensionFigures(BaseModel):
@@ -15,6 +25,7 @@ class DimensionFigures(BaseModel):
     macro_f1: float
     tie_rate: float
     majority_tie_rate: float
+    tie_recall: float | None = None
 
 
 class Figures(BaseModel):
@@ -23,6 +34,7 @@ class Figures(BaseModel):
     overall_accuracy: float | None = None
     dimension_macro_f1: float | None = None
     tie_mae: float | None = None
+    tie_recall: float | None = None
     high_consensus_accuracy: float | None = None
     low_consensus_accuracy: float | None = None
     dimensions: dict[str, DimensionFigures] = {}
@@ -41,50 +53,89 @@ class Agreement(Figures):
         return self.overall_accuracy or 0, self.dimension_macro_f1 or 0
 
 
-def answered(predictions: pd.DataFrame, votes: pd.DataFrame) -> pd.DataFrame:
-    """The listeners' majorities, each with the judge's `answer`."""
-    keys = ["pair_id", "dimension"]
-    table = scores.majorities(votes).merge(predictions[[*keys, "verdict"]], on=keys, how="left")
+def judge(table: pd.DataFrame) -> np.ndarray:
+    return np.eye(4)[table.answer.to_numpy()]
+
+
+def listener(table: pd.DataFrame) -> np.ndarray:
+    return np.pad(table[scores.SHARES].to_numpy(), ((0, 0), (0, 1)))
+
+
+def always_tie(table: pd.DataFrame) -> np.ndarray:
+    return np.eye(4)[np.full(len(table), scores.TIE)]
+
+
+def guesser(table: pd.DataFrame) -> np.ndarray:
+    return np.where((table.dimension == OVERALL).to_numpy()[:, None], [0.5, 0, 0.5, 0], [1 / 3] * 3 + [0])
+
+
+def answered(predictions: pd.DataFrame, majorities: pd.DataFrame) -> pd.DataFrame:
+    """The majorities, each with the judge's `answer` and the rest of its row."""
+    if "run" not in predictions:
+        predictions = predictions.assign(run=0, swapped=False)
+    presentations = predictions[["run", "swapped"]].drop_duplicates().sort_values(["run", "swapped"])
+    table = presentations.merge(majorities, how="cross").merge(predictions, "left", ["run", "swapped", *KEYS])
     numbers = table.verdict.map({choice: number for number, choice in enumerate(CHOICES)})
     return table.assign(answer=numbers.fillna(scores.NO_ANSWER).astype(int))
 
 
+def deciding(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows on Overall, or all of them in a test that has no Overall."""
+    overall = table[table.dimension == OVERALL]
+    return overall if len(overall) else table
+
+
 def agreement(predictions: pd.DataFrame, votes: pd.DataFrame) -> Agreement:
-    table = answered(predictions, votes)
+    return agreement_of(answered(predictions, scores.majorities(scores.vote_counts(votes))))
+
+
+def agreement_of(table: pd.DataFrame) -> Agreement:
     return Agreement(
-        **dict(_figures(table, human=False)),
-        human=_figures(table, human=True),
+        **dict(figures(table, judge)),
+        human=figures(table, listener),
         pairs=table.pair_id.nunique(),
-        overall_pairs=int((table.dimension == OVERALL).sum()),
+        overall_pairs=table.pair_id[table.dimension == OVERALL].nunique(),
         unanswered=int((table.answer == scores.NO_ANSWER).sum()),
     )
 
 
-def _figures(table: pd.DataFrame, human: bool) -> Figures:
-    def matrix(rows: pd.DataFrame) -> np.ndarray:
-        if human:
-            return scores.listener_confusion(rows.gold.to_numpy(), rows[scores.SHARES].to_numpy())
-        return scores.confusion(rows.gold.to_numpy(), rows.answer.to_numpy())
+def confusions(
+    table: pd.DataFrame, rater: Rater, groups: np.ndarray | int = 0, count: int = 1
+) -> dict[str, np.ndarray]:
+    """By dimension, a matrix for each of `count` groups of rows."""
+    dimension, names = pd.factorize(table.dimension, sort=True)
+    cells = scores.expected_confusions(
+        table.gold.to_numpy(), rater(table), dimension * count + groups, len(names) * count
+    )
+    return dict(zip(names, cells.reshape(len(names), count, 3, 4), strict=True))
 
-    def accuracy(rows: pd.DataFrame) -> float | None:
-        return float(scores.accuracy(matrix(rows))) if len(rows) else None
 
-    matrices = {str(name): matrix(rows) for name, rows in table.groupby("dimension")}
-    headline = scores.headline(matrices, overall=matrices.pop(OVERALL, None))
-    overall = table[table.dimension == OVERALL]
+def figures(table: pd.DataFrame, rater: Rater) -> Figures:
+    by_consensus = confusions(table, rater, (table.consensus >= HIGH_CONSENSUS).to_numpy(int), 2)
+    matrices = {name: both.sum(axis=0) for name, both in by_consensus.items()}
+    others = {name: matrix for name, matrix in matrices.items() if name != OVERALL}
+    pairs = table.groupby("dimension").pair_id.nunique()
+    low, high = by_consensus.get(OVERALL, np.zeros((2, 3, 4)))
     return Figures(
-        **{name: float(value) for name, value in headline.items()},
-        high_consensus_accuracy=accuracy(overall[overall.consensus >= HIGH_CONSENSUS]),
-        low_consensus_accuracy=accuracy(overall[overall.consensus < HIGH_CONSENSUS]),
-        dimensions={name: _dimension(counts) for name, counts in matrices.items()},
+        **{name: float(value) for name, value in scores.headline(matrices).items()},
+        tie_recall=_tie_recall(sum(others.values(), np.zeros((3, 4)))),
+        high_consensus_accuracy=float(scores.accuracy(high)) if high.any() else None,
+        low_consensus_accuracy=float(scores.accuracy(low)) if low.any() else None,
+        dimensions={name: _dimension(matrix, pairs[name]) for name, matrix in others.items()},
     )
 
 
-def _dimension(matrix: np.ndarray) -> DimensionFigures:
+def _tie_recall(matrix: np.ndarray) -> float | None:
+    ties = matrix[scores.TIE]
+    return float(ties[scores.TIE] / ties.sum()) if ties.any() else None
+
+
+def _dimension(matrix: np.ndarray, pairs: int) -> DimensionFigures:
     tie_rate, majority_tie_rate = scores.tie_rates(matrix)
     return DimensionFigures(
-        pairs=round(matrix.sum()),
+        pairs=pairs,
         macro_f1=float(scores.macro_f1(matrix)),
         tie_rate=float(tie_rate),
         majority_tie_rate=float(majority_tie_rate),
+        tie_recall=_tie_recall(matrix),
     )

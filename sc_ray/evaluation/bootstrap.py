@@ -1,64 +1,84 @@
-"""The paired cluster bootstrap of the difference between two judges."""
+"""The cluster bootstrap: pairs that share a speaker or a line are resampled together."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
-
-from sc_ray.evaluation import scores
-from sc_ray.rubric.rubric import OVERALL
 
 RESAMPLES = 20_000
-_DRAWS_AT_ONCE = 2_000_000
+Z = 1.959964
+"""The normal quantile of a 95% interval."""
+# Beyond this many, clusters are merged at random. The merged ones are still independent of each other, and a
+# thousand are enough to estimate a spread, so the time stops growing and the interval stays the same.
+_MOST_CLUSTERS = 1000
+
+Interval = tuple[float, float]
 
 
-class Difference(BaseModel):
-    """This judge's figure minus the other's, with a 95% interval unless there is only one cluster."""
+class Clusters:
+    def __init__(self, keys: pd.Series, resamples: int = RESAMPLES) -> None:
+        """`keys` gives each pair_id's cluster."""
+        codes, distinct = pd.factorize(keys, sort=True)
+        self.distinct, self.count, self.resamples = (
+            len(distinct),
+            min(len(distinct), _MOST_CLUSTERS),
+            resamples,
+        )
+        merged = np.random.default_rng(0).permutation(len(distinct)) % _MOST_CLUSTERS
+        self._numbers = pd.Series(merged[codes], index=keys.index)
 
-    difference: float
-    interval: tuple[float, float] | None
+    def of(self, table: pd.DataFrame) -> np.ndarray:
+        """The number of each row's cluster, below `count`."""
+        return self._numbers.reindex(table.pair_id).to_numpy()
+
+    def weights(self, at_once: int = 1000) -> Iterator[np.ndarray]:
+        """How often each cluster is drawn, with a row for each resample. Every call gives the same."""
+        random = np.random.default_rng(0)
+        for start in range(0, self.resamples, at_once):
+            rows = min(at_once, self.resamples - start)
+            draws = random.integers(self.count, size=(rows, self.count))
+            draws += self.count * np.arange(rows)[:, None]
+            yield np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+
+    def totals(self, cells: np.ndarray) -> np.ndarray:
+        """Sums over the first axis, the clusters. The first row is the sample's; the rest are resamples'."""
+        flat = cells.reshape(self.count, -1)
+        sums = [flat.sum(axis=0)[None], *(weights @ flat for weights in self.weights())]
+        return np.concatenate(sums).reshape(-1, *cells.shape[1:])
+
+    def margin(self, values: np.ndarray) -> np.ndarray:
+        """Half the width of a 95% interval, from a figure's values in the order of `totals`.
+
+        The resamples' own spread is too small with few clusters, so it is stretched as Student's t requires.
+        """
+        from scipy.special import stdtrit
+
+        stretch = stdtrit(self.count - 1, 0.975) / Z * np.sqrt(self.count / (self.count - 1))
+        return stretch * np.nanquantile(np.abs(values[1:] - values[0]), 0.95, axis=0)
+
+    def interval(self, values: np.ndarray, lowest: float = 0) -> Interval | None:
+        """For a figure between `lowest` and 1. None with only one cluster."""
+        if self.count < 2:
+            return None
+        margin = self.margin(values)
+        return float(max(values[0] - margin, lowest)), float(min(values[0] + margin, 1))
+
+    def means(self, table: pd.DataFrame, values: pd.DataFrame) -> dict[str, np.ndarray]:
+        """The mean of each column of `values` over the rows that have one, in the order of `totals`."""
+        numbers = self.of(table)
+        cells = [
+            [np.bincount(numbers, weights, self.count) for weights in (column.fillna(0), column.notna())]
+            for _, column in values.astype(float).items()
+        ]
+        totals = self.totals(np.moveaxis(np.array(cells), -1, 0))
+        with np.errstate(invalid="ignore"):
+            return dict(zip(values.columns, (totals[..., 0] / totals[..., 1]).T, strict=True))
 
 
-def paired_differences(ours: pd.DataFrame, other: pd.DataFrame, clusters: pd.Series) -> dict[str, Difference]:
-    """Compare two `answered` tables over the same votes. `clusters` gives each pair_id's cluster."""
-    cluster, distinct = pd.factorize(ours.pair_id.map(clusters))
-    dimension, names = pd.factorize(ours.dimension)
-    count = len(distinct)
-    cells = np.zeros((count, 2, len(names), 3, 4))
-    for judge, table in enumerate((ours, other)):
-        np.add.at(cells, (cluster, judge, dimension, table.gold.to_numpy(), table.answer.to_numpy()), 1)
-
-    def differences(totals: np.ndarray) -> dict[str, np.ndarray]:
-        matrices = {name: totals[..., number, :, :] for number, name in enumerate(names)}
-        with np.errstate(invalid="ignore"):  # A resample may hold no pair of some dimension.
-            figures = scores.headline(matrices, overall=matrices.pop(OVERALL, None))
-        return {name: values[..., 0] - values[..., 1] for name, values in figures.items()}
-
-    resampled = differences(_resampled_totals(cells))
-    return {
-        name: Difference(difference=float(value), interval=_interval(float(value), resampled[name], count))
-        for name, value in differences(cells.sum(axis=0)).items()
-    }
-
-
-def _resampled_totals(cells: np.ndarray) -> np.ndarray:
-    count = len(cells)
-    random = np.random.default_rng(0)
-    step = max(1, _DRAWS_AT_ONCE // count)
-    totals = []
-    for start in range(0, RESAMPLES, step):
-        rows = min(step, RESAMPLES - start)
-        draws = random.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
-        weights = np.bincount(draws.ravel(), minlength=rows * count).reshape(rows, count)
-        totals.append(weights.astype(float) @ cells.reshape(count, -1))
-    return np.concatenate(totals).reshape(RESAMPLES, *cells.shape[1:])
-
-
-def _interval(value: float, resampled: np.ndarray, clusters: int) -> tuple[float, float] | None:
-    """The percentile interval, stretched as Student's t requires: with few clusters it is too narrow."""
-    from scipy.special import ndtri, stdtrit
-
-    if clusters < 2:
+def at_least_wilson(interval: Interval | None, rate: float, trials: int) -> Interval | None:
+    """Resamples of a perfect score do not vary. No rate is surer than independent trials would make it."""
+    if interval is None:
         return None
-    stretch = stdtrit(clusters - 1, 0.975) / ndtri(0.975) * np.sqrt(clusters / (clusters - 1))
-    low, high = np.clip(value + stretch * (np.nanpercentile(resampled, [2.5, 97.5]) - value), -1, 1)
-    return float(low), float(high)
+    centre = (rate * trials + Z**2 / 2) / (trials + Z**2)
+    margin = Z * np.sqrt(rate * (1 - rate) * trials + Z**2 / 4) / (trials + Z**2)
+    return float(max(0, min(interval[0], centre - margin))), float(min(1, max(interval[1], centre + margin)))

@@ -1,71 +1,151 @@
-"""`sc-ray evaluate`: decide which votes a table of predictions answers for, and score it."""
+"""Everything that can be said of a judge from its votes and the listeners'."""
+
+from collections.abc import Sequence
 
 import pandas as pd
+from pydantic import BaseModel
 
+from sc_ray.data.pairs import languages_of
 from sc_ray.data.splits import group_keys
-from sc_ray.data.study import Study, read_study
-from sc_ray.data.votes import read_predictions, read_votes
-from sc_ray.evaluation.agreement import Agreement, agreement, answered
-from sc_ray.evaluation.bootstrap import Difference, paired_differences
-from sc_ray.evaluation.scores import NO_ANSWER
+from sc_ray.data.study import Study
+from sc_ray.data.tables import column_name
+from sc_ray.evaluation import agreement, panel, ranking, scores, stability
+from sc_ray.evaluation.agreement import Agreement, Figures, agreement_of, answered, figures, judge, listener
+from sc_ray.evaluation.bootstrap import Clusters
+from sc_ray.evaluation.confidence import Confidence, confidences, without_probability
+from sc_ray.evaluation.intervals import Difference, Intervals, differences, intervals, resample
+from sc_ray.evaluation.shortcuts import Shortcut, shortcuts
 from sc_ray.runtime.errors import UserError
-from sc_ray.runtime.storage import Location
+from sc_ray.runtime.settings import Settings
+
+MAX_SLICES = 100
+LANGUAGE = "language"
+_SLICE_RESAMPLES = 2000
 
 
-class Evaluation(Agreement):
-    splits: list[str]
-    voted_pairs_left_out: int = 0
+class EvaluateSettings(Settings):
+    both_orders: bool = False
+    """A run also judges each test pair with B first."""
+    by: tuple[str, ...] = ()
+    """Columns of the pairs table to slice the figures by."""
+
+
+class Slice(Agreement):
     clusters: int
+    intervals: Intervals
+
+
+class Listeners(BaseModel):
+    leave_one_out: Figures | None
+    dimensions: dict[str, panel.Reliability]
+    dimensions_explain_overall: panel.Explained | None
+
+
+class Evaluation(Slice):
+    """Over both orders and all seeds, where there are several. docs/evaluation.md explains each part."""
+
+    splits: list[str]
+    clustered_by: str
+    human_intervals: Intervals
+    against_human: dict[str, Difference]
+    listeners: Listeners
+    baselines: dict[str, Figures]
+    confusion: dict[str, list[list[int]]]
+    confidence: dict[str, Confidence]
+    shortcuts: dict[str, Shortcut]
+    orders: stability.Orders | None
+    seeds: dict[str, stability.Spread] | None
+    slices: dict[str, dict[str, Slice]]
+    rank_correlation: dict[str, ranking.Correlation] = {}
     against: dict[str, Difference] | None = None
     against_unanswered: int | None = None
+    error_overlap: stability.Overlap | None = None
+    voted_pairs_left_out: int = 0
+    notes: list[str] = []
 
 
-def evaluate(
-    predictions: Location, votes: Location, pairs: Location | None = None, against: Location | None = None
+def score_predictions(
+    predictions: pd.DataFrame,
+    study: Study,
+    against: pd.DataFrame | None = None,
+    by: Sequence[str] = (),
+    sides: pd.DataFrame | None = None,
 ) -> Evaluation:
-    """Score a judge's votes against the listeners'.
-
-    With `pairs`, every voted pair of the splits that the predictions touch counts, and one without a
-    prediction is wrong. Without it, the predicted pairs count.
-    """
-    ours = read_predictions(predictions)
-    if pairs:
-        study = read_study(pairs, votes)
-        everyone = study.votes
-        scored = study.only(*study.pairs.split[study.pairs.pair_id.isin(ours.pair_id)].unique()).voted()
-    else:
-        everyone = read_votes(votes)
-        predicted = everyone[everyone.pair_id.isin(ours.pair_id)]
-        scored = Study(predicted[["pair_id"]].drop_duplicates(), predicted)
-    _require_overlap(ours, scored.votes, predictions, votes)
-    other = None
-    if against:
-        other = read_predictions(against)
-        _require_overlap(other, scored.votes, against, votes)
-    evaluation = score_predictions(ours, scored, other)
-    evaluation.voted_pairs_left_out = everyone.pair_id.nunique() - len(scored.pairs)
-    return evaluation
-
-
-def score_predictions(predictions: pd.DataFrame, study: Study, against: pd.DataFrame | None) -> Evaluation:
-    """Score a judge on all of a study's votes."""
-    figures = agreement(predictions, study.votes)
-    if not figures.pairs:
+    """Score a judge on all of a study's votes. `sides` is from `shortcuts.favoured_sides`."""
+    counts = scores.vote_counts(study.votes)
+    majorities = scores.majorities(counts)
+    if majorities.empty:
         raise UserError("The listeners have a strict majority on none of these pairs: nothing can be scored.")
-    clusters = group_keys(study.pairs).set_axis(study.pairs.pair_id)
-    splits = sorted(set(study.pairs.get("split", ())))
-    evaluation = Evaluation(**dict(figures), splits=splits, clusters=clusters.nunique())
-    if against is not None:
-        ours, other = answered(predictions, study.votes), answered(against, study.votes)
-        evaluation.against = paired_differences(ours, other, clusters)
-        evaluation.against_unanswered = int((other.answer == NO_ANSWER).sum())
-    return evaluation
+    keys = group_keys(study.pairs).set_axis(study.pairs.pair_id)
+    clusters = Clusters(keys[majorities.pair_id.unique()])
+    table = answered(predictions, majorities)
+    others = [] if against is None else [answered(against, majorities)]
+    ours, human, *theirs = resample(
+        clusters, (table, judge), (table, listener), *((t, judge) for t in others)
+    )
+    result = Evaluation(
+        **dict(agreement_of(table)),
+        clusters=clusters.distinct,
+        intervals=intervals(clusters, ours, table),
+        splits=sorted(study.pairs.split.unique()) if "split" in study.pairs else [],
+        clustered_by=str(keys.name),
+        human_intervals=intervals(clusters, human),
+        against_human=differences(clusters, ours, human),
+        listeners=Listeners(
+            leave_one_out=panel.leave_one_out(counts),
+            dimensions=panel.reliability(counts),
+            dimensions_explain_overall=panel.explain_overall(counts, majorities, keys),
+        ),
+        baselines={
+            "always_tie": figures(table, agreement.always_tie),
+            "random": figures(table, agreement.guesser),
+        },
+        confusion={name: cells[0].tolist() for name, cells in agreement.confusions(table, judge).items()},
+        confidence=confidences(table),
+        shortcuts=shortcuts(table, clusters, sides),
+        orders=stability.orders(table, clusters),
+        seeds=stability.seeds(table),
+        slices={name: _slices(table, cells, keys) for name, cells in slicings(study.pairs, by).items()},
+    )
+    if others:
+        result.against = differences(clusters, ours, theirs[0])
+        result.against_unanswered = int((others[0].answer == scores.NO_ANSWER).sum())
+        result.error_overlap = stability.error_overlap(table, others[0])
+    if result.confidence and (missing := without_probability(table)):
+        result.notes.append(
+            f"{missing} verdicts have no probability, and are left out of the confidence figures."
+        )
+    heard = ranking.comparisons(study.votes, study.pairs)
+    if ranking.count_systems(heard) > ranking.MAX_SYSTEMS:
+        result.notes.append(
+            f"There are over {ranking.MAX_SYSTEMS} systems, so their rankings are not compared."
+        )
+    else:
+        result.rank_correlation = ranking.rank_correlations(
+            ranking.comparisons(predictions, study.pairs), heard
+        )
+    return result
 
 
-def _require_overlap(predictions: pd.DataFrame, votes: pd.DataFrame, path: Location, other: Location) -> None:
-    for column in ("pair_id", "dimension"):
-        if not predictions[column].isin(votes[column].unique()).any():
-            raise UserError(
-                f"No {column} in {path} (row {predictions.index[0]} has {predictions[column].iloc[0]!r}) has "
-                f"votes in {other} to be scored against. Check that they are from the same test and split."
-            )
+def slicings(pairs: pd.DataFrame, by: Sequence[str]) -> dict[str, pd.Series]:
+    """Each pair_id's value of these columns, and its pair of languages if there are several."""
+    languages = pairs[LANGUAGE] if LANGUAGE in pairs else languages_of(pairs)
+    table = pairs.assign(**{LANGUAGE: languages}).set_axis(pairs.pair_id)
+    names = [*[LANGUAGE] * (1 < languages.nunique() <= MAX_SLICES), *map(column_name, by)]
+    for name in names:
+        if name not in table:
+            raise UserError(f"Cannot slice by {name!r}. The pairs' columns are: {', '.join(table.columns)}.")
+        if (count := table[name].nunique()) > MAX_SLICES:
+            raise UserError(f"{name} has {count} values, and the limit for slices is {MAX_SLICES}.")
+    return {name: table[name].astype(str).fillna("") for name in names}
+
+
+def _slices(table: pd.DataFrame, cells: pd.Series, keys: pd.Series) -> dict[str, Slice]:
+    slices = {}
+    for value, rows in table.groupby(cells.reindex(table.pair_id).to_numpy()):
+        clusters = Clusters(keys[rows.pair_id.unique()], _SLICE_RESAMPLES)
+        [ours] = resample(clusters, (rows, judge))
+        slices[str(value)] = Slice(
+            **dict(agreement_of(rows)), clusters=clusters.distinct, intervals=intervals(clusters, ours, rows)
+        )
+    return slices

@@ -7,7 +7,7 @@ answer in its columns, with a fourth column for no answer.
 import numpy as np
 import pandas as pd
 
-from sc_ray.rubric.rubric import CHOICES
+from sc_ray.rubric.rubric import CHOICES, OVERALL
 
 A, TIE, B, NO_ANSWER = range(4)
 SHARES = ["share_a", "share_tie", "share_b"]
@@ -19,9 +19,8 @@ def vote_counts(votes: pd.DataFrame) -> pd.DataFrame:
     return counts.reindex(columns=list(CHOICES), fill_value=0)
 
 
-def majorities(votes: pd.DataFrame) -> pd.DataFrame:
-    """One row for each pair and dimension with a strict majority: its `gold` verdict and the vote shares."""
-    counts = vote_counts(votes)
+def majorities(counts: pd.DataFrame) -> pd.DataFrame:
+    """Of `vote_counts`, each pair and dimension with a strict majority: its `gold` verdict and the shares."""
     shares = counts.div(counts.sum(axis="columns"), axis="index").set_axis(SHARES, axis="columns")
     table = shares.assign(gold=shares.to_numpy().argmax(axis=1), consensus=shares.max(axis="columns"))
     return table[table.consensus > 0.5].reset_index()
@@ -31,9 +30,10 @@ def confusion(gold: np.ndarray, answers: np.ndarray) -> np.ndarray:
     return np.bincount(gold * 4 + answers, minlength=12).reshape(3, 4).astype(float)
 
 
-def listener_confusion(gold: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The expected matrix of one listener drawn at random from each pair's panel."""
-    return np.pad(np.eye(3)[gold].T @ shares, ((0, 0), (0, 1)))
+def expected_confusions(gold: np.ndarray, chances: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """A matrix for each of `count` groups of rows, from each row's chances of the four answers."""
+    columns = [np.bincount(groups * 3 + gold, weights, 3 * count) for weights in chances.T]
+    return np.stack(columns, axis=-1).reshape(count, 3, 4)
 
 
 def accuracy(matrix: np.ndarray) -> np.ndarray:
@@ -53,12 +53,19 @@ def tie_rates(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return matrix[..., TIE].sum(axis=-1) / total, matrix[..., TIE, :].sum(axis=-1) / total
 
 
-def headline(matrices: dict[str, np.ndarray], overall: np.ndarray | None) -> dict[str, np.ndarray]:
-    """The three headline figures, where there are votes for them. Leading axes are kept."""
-    figures = {} if overall is None else {"overall_accuracy": accuracy(overall)}
-    if matrices:
-        stacked = np.stack(list(matrices.values()))
+def headline(matrices: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The three headline figures from each dimension's matrices, where there are votes for them.
+
+    Leading axes are kept. A figure is NaN where one of its matrices is empty.
+    """
+    figures = {"overall_accuracy": accuracy(matrices[OVERALL])} if OVERALL in matrices else {}
+    if others := [matrix for name, matrix in matrices.items() if name != OVERALL]:
+        stacked = np.stack(others)
         answered, majority = tie_rates(stacked)
-        figures["dimension_macro_f1"] = macro_f1(stacked).mean(axis=0)
+        figures["dimension_macro_f1"] = np.where(np.isnan(majority), np.nan, macro_f1(stacked)).mean(axis=0)
         figures["tie_mae"] = np.abs(answered - majority).mean(axis=0)
     return figures
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(logits / 2)) / 2

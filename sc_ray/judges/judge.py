@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -9,9 +10,10 @@ from pydantic import BaseModel
 
 from sc_ray.data.audio import Audio, Clip
 from sc_ray.data.pairs import Pair, texts_of
+from sc_ray.data.predictions import SWAPPED
 from sc_ray.data.votes import COLUMNS
 from sc_ray.rubric.rubric import Choice, Rubric
-from sc_ray.runtime.errors import RowError
+from sc_ray.runtime.errors import RowError, UserError
 
 
 class Verdict(BaseModel):
@@ -35,6 +37,19 @@ class Judgment(BaseModel):
     error: str = ""
 
 
+@dataclass(frozen=True)
+class Sampling:
+    samples: int
+    temperature: float
+
+    @classmethod
+    def of(cls, samples: int | None, temperature: float | None) -> "Sampling":
+        temperature = 0.7 if temperature is None else temperature
+        if samples is None or not 2 <= samples <= 100 or not 0.01 <= temperature <= 2:
+            raise UserError("Voting takes --samples from 2 to 100, and a --temperature from 0.01 to 2.")
+        return cls(samples, temperature)
+
+
 class Judge(ABC):
     name: str
     """The `rater` of its votes."""
@@ -51,6 +66,10 @@ class Judge(ABC):
     @abstractmethod
     def warm_up(self) -> None:
         """Load now the models that the first pair would otherwise wait for."""
+
+    def sampled(self, sampling: Sampling) -> "Judge":
+        """This judge, answering by a vote of sampled replies."""
+        raise UserError(f"The {self.name} judge gives the same answer every time. Leave out --samples.")
 
     def compare(
         self,
@@ -96,6 +115,20 @@ def votes_table(rater: str, rubric: Rubric, judgments: Mapping[str, Judgment]) -
     )
 
 
-def judge_table(judge: Judge, pairs: Sequence[Pair]) -> pd.DataFrame:
-    judgments = zip((pair.pair_id for pair in pairs), judge.judge_many(pairs), strict=True)
-    return votes_table(judge.name, judge.rubric, dict(judgments))
+def judge_table(judge: Judge, pairs: Sequence[Pair], both_orders: bool = False) -> pd.DataFrame:
+    """With `both_orders`, the verdicts with B presented first follow, as those of a second rater."""
+    ids = [pair.pair_id for pair in pairs]
+    judgments = judge.judge_many([*pairs, *(pair.swapped() for pair in pairs if both_orders)])
+    table = votes_table(judge.name, judge.rubric, dict(zip(ids, judgments[: len(ids)], strict=True)))
+    if not both_orders:
+        return table
+    heard = votes_table(
+        judge.name + SWAPPED, judge.rubric, dict(zip(ids, judgments[len(ids) :], strict=True))
+    )
+    mapped_back = heard.assign(
+        verdict=heard.verdict.replace({"A": "B", "B": "A"}),
+        p_a=heard.p_b,
+        p_b=heard.p_a,
+        rationale=heard.rationale.where(heard.error != "", "With A and B exchanged: " + heard.rationale),
+    )
+    return pd.concat([table, mapped_back], ignore_index=True)

@@ -4,16 +4,19 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
+import numpy as np
+
 from sc_ray.data.pairs import Pair
-from sc_ray.judges.judge import Judgment, Verdict
+from sc_ray.judges.judge import Judgment, Sampling, Verdict
 from sc_ray.judges.trained import Instructions
+from sc_ray.judges.voting import vote
 from sc_ray.model.ears import Ears
-from sc_ray.model.generation import Engine, Generation
+from sc_ray.model.generation import Draw, Engine, Generation
 from sc_ray.model.prompts import Prompter
 from sc_ray.model.thinker import Thinker
 from sc_ray.rubric.reply import WORDS, parse_reply, reply_grammar, verdict_offsets
 from sc_ray.runtime.errors import RowError
-from sc_ray.runtime.store import Store
+from sc_ray.runtime.store import Store, fingerprint
 
 
 class Replier:
@@ -23,7 +26,7 @@ class Replier:
         self._engine = Engine(thinker)
         self._ears = Ears(thinker, store) if store else None
 
-    def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
+    def judge(self, pairs: Sequence[Pair], sampling: Sampling | None = None) -> list[Judgment]:
         # Without a store, what was heard is forgotten with the batch.
         prompter = Prompter(
             self._thinker, self._ears or Ears(self._thinker), self._instructions.system_prompt
@@ -34,8 +37,16 @@ class Replier:
                 prompts[number] = prompter.prompt(pair)
             except RowError as error:
                 judgments[number] = Judgment(error=str(error))
-        generations = self._engine.generate(list(prompts.values()), self._grammar)
-        judgments.update(zip(prompts, map(self._read, generations), strict=True))
+        if sampling:
+            for number, prompt in prompts.items():
+                # Seeded by content, so that a rerun draws the same replies whatever else is in the table.
+                seeds = [int(fingerprint(pairs[number].content(), n), 16) for n in range(sampling.samples)]
+                draws = [Draw(sampling.temperature, np.random.default_rng(seed)) for seed in seeds]
+                generations = self._engine.generate([prompt] * len(draws), self._grammar, draws)
+                judgments[number] = vote(list(map(self._read, generations)))
+        else:
+            generations = self._engine.generate(list(prompts.values()), self._grammar)
+            judgments.update(zip(prompts, map(self._read, generations), strict=True))
         return [judgments[number] for number in range(len(pairs))]
 
     def _read(self, generation: Generation) -> Judgment:

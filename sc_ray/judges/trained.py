@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from sc_ray.data.pairs import Pair
 from sc_ray.evaluation.agreement import Agreement
-from sc_ray.judges.judge import Judge, Judgment
+from sc_ray.judges.judge import Judge, Judgment, Sampling
 from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime.cluster import has_cluster
 from sc_ray.runtime.progress import progress
@@ -42,17 +42,24 @@ class TrainedCard(Instructions):
 
 
 class TrainedJudge(Judge):
-    def __init__(self, card: TrainedCard, adapter: Mapping[str, bytes]) -> None:
+    def __init__(
+        self, card: TrainedCard, adapter: Mapping[str, bytes], sampling: Sampling | None = None
+    ) -> None:
         self.name, self.rubric = card.name, card.rubric
-        self.card, self._adapter = card, adapter
+        self.card, self._adapter, self._sampling = card, adapter, sampling
+
+    def sampled(self, sampling: Sampling) -> "TrainedJudge":
+        return TrainedJudge(self.card, self._adapter, sampling)
 
     def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
-        return self._replier.judge(pairs)
+        return self._replier.judge(pairs, self._sampling)
 
     def judge_many(self, pairs: Sequence[Pair]) -> list[Judgment]:
         shards = shards_of(pairs, BATCH_PAIRS)
         if has_cluster() or len(pairs) >= _WORTH_RAY_PAIRS:
-            done = map_shards(partial(_worker, self.card, self._adapter), shards, wants_gpu=True)
+            done = map_shards(
+                partial(_worker, self.card, self._adapter, self._sampling), shards, wants_gpu=True
+            )
         else:
             done = enumerate(map(self.judge, shards))
         results = {}
@@ -82,5 +89,7 @@ class TrainedJudge(Judge):
         return Replier(thinker, self.card)
 
 
-def _worker(card: TrainedCard, adapter: Mapping[str, bytes]) -> Callable[[Sequence[Pair]], list[Judgment]]:
-    return TrainedJudge(card, adapter).judge
+def _worker(
+    card: TrainedCard, adapter: Mapping[str, bytes], sampling: Sampling | None
+) -> Callable[[Sequence[Pair]], list[Judgment]]:
+    return TrainedJudge(card, adapter, sampling).judge

@@ -2,7 +2,7 @@
 
 The network takes exactly 9 s, so its makers repeat a short clip to fill it. Nearly all of its cost is in the
 first convolutions, whose output then repeats too. Here those run on one repeat, with the same result.
-For that the clip is cut to whole 10 ms frames, which lowers a short clip's scores by about 0.06.
+For that the clip is cut to whole 10 ms frames, which moves its scores by about 0.1 or less.
 """
 
 from functools import partial

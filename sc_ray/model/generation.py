@@ -1,4 +1,4 @@
-"""Batched greedy generation under a grammar, on transformers. Axes: B batch, V vocabulary."""
+"""Batched generation under a grammar, on transformers. Axes: B batch, V vocabulary."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,7 +24,19 @@ class Generation:
     tokens: list[int] = field(default_factory=list)
     """Without the closing token. If the context ran out first, they are not a whole match of the grammar."""
     alternatives: list[dict[int, float]] = field(default_factory=list)
-    """At each step, the likeliest tokens that the grammar allowed, with their probabilities among those."""
+    """At each step, the chosen token and the likeliest ones, with their probabilities among those allowed."""
+
+
+@dataclass(frozen=True)
+class Draw:
+    """How one reply is sampled. Without one, the likeliest token is taken."""
+
+    temperature: float
+    random: np.random.Generator
+
+    def token(self, logits_V: Tensor) -> int:
+        totals_V = (logits_V.double() / self.temperature).softmax(dim=0).cumsum(dim=0)
+        return int(torch.searchsorted(totals_V, self.random.random() * totals_V[-1], right=True))
 
 
 class Engine:
@@ -37,8 +49,10 @@ class Engine:
     def spell(self, token: int) -> bytes:
         return self._vocabulary.decode_bytes([token])
 
-    def generate(self, prompts: Sequence[Prompt], grammar: str) -> list[Generation]:
-        """`grammar` is a regular expression that each whole reply must match."""
+    def generate(
+        self, prompts: Sequence[Prompt], grammar: str, draws: Sequence[Draw] = ()
+    ) -> list[Generation]:
+        """`grammar` is a regular expression that each whole reply must match. Each prompt may have a draw."""
         compiled = llguidance.LLMatcher.grammar_from_regex(grammar)
         matcher = llguidance.LLMatcher(self._vocabulary, compiled, log_level=0)
         waiting = sorted(range(len(prompts)), key=lambda number: -len(prompts[number]))
@@ -46,11 +60,14 @@ class Engine:
         while waiting:
             size = max(1, _BATCH_TOKENS // len(prompts[waiting[0]].ids))
             batch, waiting = waiting[:size], waiting[size:]
-            results.update(zip(batch, self._batch([prompts[n] for n in batch], matcher), strict=True))
+            done = self._batch([prompts[n] for n in batch], matcher, [draws[n] for n in batch if draws])
+            results.update(zip(batch, done, strict=True))
         return [results[number] for number in range(len(prompts))]
 
     @torch.no_grad()
-    def _batch(self, prompts: list[Prompt], start: llguidance.LLMatcher) -> list[Generation]:
+    def _batch(
+        self, prompts: list[Prompt], start: llguidance.LLMatcher, draws: list[Draw]
+    ) -> list[Generation]:
         thinker = self._thinker
         packed = pack(thinker, [Branch(prompt) for prompt in prompts])
         cache = Cache(len(prompts[0].system), thinker.tensor([len(prompt.ids) for prompt in prompts]))
@@ -62,7 +79,8 @@ class Engine:
         rows = list(range(len(prompts)))  # The prompt in each row of the cache.
         live = list(rows)  # The rows of the cache that are still writing.
         while True:
-            top = self._allowed(thinker.model.lm_head(states[live]), [matchers[rows[row]] for row in live])
+            logits = _allowed(thinker.model.lm_head(states[live]), [matchers[rows[row]] for row in live])
+            top = _choices(logits, [draws[rows[row]] for row in live if draws])
             fed = [0] * len(rows)
             for row, alternatives in zip(list(live), top, strict=True):
                 number, fed[row] = rows[row], next(iter(alternatives))
@@ -85,15 +103,23 @@ class Engine:
             embeddings = thinker.model.get_input_embeddings()(thinker.tensor(fed)[:, None])
             states = thinker.hidden_states(embeddings, cache.advance(), cache)[:, 0]
 
-    def _allowed(self, logits_BV: Tensor, matchers: list[llguidance.LLMatcher]) -> list[dict[int, float]]:
-        """For each row, the likeliest allowed tokens, best first."""
-        bits = llguidance.numpy.allocate_token_bitmask(*logits_BV.shape)
-        for row, matcher in enumerate(matchers):
-            llguidance.numpy.fill_next_token_bitmask(matcher, bits, row)
-        allowed = np.unpackbits(bits.view(np.uint8), axis=1, count=logits_BV.shape[1], bitorder="little")
-        forbidden_BV = torch.from_numpy(allowed == 0).to(logits_BV.device)
-        top = logits_BV.float().masked_fill(forbidden_BV, -torch.inf).softmax(dim=-1).topk(_ALTERNATIVES)
-        return [
-            dict(zip(*row, strict=True))
-            for row in zip(top.indices.tolist(), top.values.tolist(), strict=True)
-        ]
+
+def _allowed(logits_BV: Tensor, matchers: list[llguidance.LLMatcher]) -> Tensor:
+    bits = llguidance.numpy.allocate_token_bitmask(*logits_BV.shape)
+    for row, matcher in enumerate(matchers):
+        llguidance.numpy.fill_next_token_bitmask(matcher, bits, row)
+    allowed = np.unpackbits(bits.view(np.uint8), axis=1, count=logits_BV.shape[1], bitorder="little")
+    return logits_BV.float().masked_fill(torch.from_numpy(allowed == 0).to(logits_BV.device), -torch.inf)
+
+
+def _choices(logits_BV: Tensor, draws: list[Draw]) -> list[dict[int, float]]:
+    """For each row, the chosen token and then the likeliest ones, with their probabilities."""
+    chances_BV = logits_BV.softmax(dim=-1)
+    top = chances_BV.topk(_ALTERNATIVES)
+    rows = [
+        dict(zip(*row, strict=True)) for row in zip(top.indices.tolist(), top.values.tolist(), strict=True)
+    ]
+    for number, draw in enumerate(draws):
+        token = draw.token(logits_BV[number])
+        rows[number] = {token: float(chances_BV[number, token])} | rows[number]
+    return rows

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import pandas as pd
 
 from sc_ray.calibration.fit import Calibration, fit_calibration, require_votes
+from sc_ray.data.layout import Tables
 from sc_ray.data.pairs import pairs_of, read_pairs, relative_to
 from sc_ray.data.study import read_study
 from sc_ray.data.tables import encode_records, read_table, table_format, write_table
 from sc_ray.judges.calibrated import CalibratedCard
-from sc_ray.judges.judge import judge_table
+from sc_ray.judges.judge import Sampling, judge_table
 from sc_ray.judges.labels import Labels, label_table
 from sc_ray.judges.saved import load_judge, save_judge
 from sc_ray.measures.stage import measure_table
@@ -30,7 +31,7 @@ def measure(
     """The pairs table with `NAME_a` and `NAME_b` for each measure, and each row's `error`."""
     settings = load_config(config, overrides)
     _check_out(out, pairs, own_columns=["seconds_reference"])
-    measured = measure_table(read_pairs(pairs), settings.measure.measures)
+    measured = measure_table(read_pairs(pairs, settings.tables.pairs), settings.measure.measures)
     if out:
         write_table(relative_to(measured, storage.parent(out)), out)
     return measured
@@ -46,7 +47,7 @@ def calibrate(
     """Fit a judge to the votes of the dev split, and save it in the folder `out`."""
     settings = load_config(config, overrides)
     Folder(out, "judge").check_ours()
-    dev = read_study(pairs, votes).dev()
+    dev = read_study(pairs, votes, settings.tables).dev()
     rubric = settings.rubric_for(dev.votes)
     require_votes(dev.votes, rubric)
     measured = measure_table(dev.pairs, settings.measure.measures)
@@ -81,7 +82,8 @@ def label(
     _check_out(out, pairs, own_columns=["dimension_names"])
     _check_out(rejected, pairs, own_columns=["reason"])
     labeler = load_judge(judge)
-    labels = label_table(labeler, _split(pairs, votes, "train"), settings.label, storage.parent(out))
+    train = _split(pairs, votes, "train", settings.tables)
+    labels = label_table(labeler, train, settings.label, storage.parent(out))
     storage.write(rejected, encode_records(labels.rejected))
     storage.write(out, encode_records(labels.kept))
     return labels
@@ -93,18 +95,31 @@ def judge(
     out: Location | None = None,
     split: str | None = None,
     votes: Location | None = None,
+    *,
+    both_orders: bool = False,
+    samples: int | None = None,
+    temperature: float | None = None,
+    config: Location | None = None,
+    overrides: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """The judge's votes on all pairs, or on one split. `votes` places the pairs that have no split."""
+    """The judge's votes on all pairs, or on one split. `votes` places the pairs that have no split.
+
+    With `samples`, that many replies are sampled at `temperature`, and they vote.
+    """
+    tables = load_config(config, overrides).tables
     _check_out(out, pairs, own_columns=["undecided"])
     rater = load_judge(judge)
-    table = judge_table(rater, pairs_of(_split(pairs, votes, split) if split else read_pairs(pairs)))
+    if samples is not None or temperature is not None:
+        rater = rater.sampled(Sampling.of(samples, temperature))
+    chosen = _split(pairs, votes, split, tables) if split else read_pairs(pairs, tables.pairs)
+    table = judge_table(rater, pairs_of(chosen), both_orders)
     if out:
         write_table(table, out)
     return table
 
 
-def _split(pairs: Location, votes: Location | None, name: str) -> pd.DataFrame:
-    study = read_study(pairs, votes)
+def _split(pairs: Location, votes: Location | None, name: str, tables: Tables) -> pd.DataFrame:
+    study = read_study(pairs, votes, tables)
     chosen = study.only(name.lower()).pairs
     if chosen.empty:
         has = ", ".join(study.pairs.split.unique())

@@ -7,6 +7,8 @@ import pandas as pd
 from pydantic import field_validator
 
 from sc_ray.calibration.select import CalibrateSettings
+from sc_ray.data.layout import Tables
+from sc_ray.evaluation.evaluate import EvaluateSettings
 from sc_ray.judges.labels import LabelSettings
 from sc_ray.measures.catalogue import MeasureSettings
 from sc_ray.model.base import ModelSettings
@@ -24,11 +26,13 @@ class Config(Settings):
     stages: tuple[StageName, ...] = STAGES
     rubric: str | None = None
     """A rubric file. By default the dimensions are those of the dev votes."""
+    tables: Tables = Tables()
     measure: MeasureSettings = MeasureSettings()
     calibrate: CalibrateSettings = CalibrateSettings()
     label: LabelSettings = LabelSettings()
     model: ModelSettings = ModelSettings()
     sft: SftSettings = SftSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
 
     @field_validator("stages")
     @classmethod

@@ -4,18 +4,14 @@ from collections.abc import Sequence
 
 from sc_ray.calibration.fit import require_votes
 from sc_ray.data.study import Study, read_study
-from sc_ray.evaluation.evaluate import score_predictions
-from sc_ray.evaluation.scores import majorities
-from sc_ray.judges.calibrated import CalibratedCard
+from sc_ray.evaluation.evaluate import slicings
 from sc_ray.judges.labels import Example, read_labels, without_held_out
-from sc_ray.judges.saved import read_judge, save_judge
 from sc_ray.recipe import steps
 from sc_ray.recipe.config import Config, load_config
+from sc_ray.recipe.finish import finish
 from sc_ray.recipe.stages import Stages
-from sc_ray.reports.page import render_page
-from sc_ray.reports.report import JudgeFigures, Report
+from sc_ray.reports.report import Report
 from sc_ray.rubric.rubric import Rubric
-from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.progress import note
@@ -40,7 +36,8 @@ def run(
     folder = Folder(out, "run")
     is_new = folder.check_ours() is None
     Folder(folder / "judge", "judge").check_ours()
-    study = read_study(pairs, votes)
+    study = read_study(pairs, votes, settings.tables)
+    slicings(study.only("test").pairs, settings.evaluate.by)  # A wrong column stops the run before any work.
     dev = study.dev()
     rubric = settings.rubric_for(dev.votes)
     study = study.on(rubric.names)
@@ -68,7 +65,9 @@ def run(
         judges["sft"] = "sft"
     if wanted != plan:
         return None
-    _finish(folder, stages, judges, study.only("test") if "evaluate" in plan else None, report)
+    finish(
+        folder, stages, judges, study.only("test") if "evaluate" in plan else None, settings.evaluate, report
+    )
     return report
 
 
@@ -112,29 +111,3 @@ def _own_examples(stages: Stages, report: Report, rubric: Rubric) -> list[Exampl
             "or leave label and sft out of the stages."
         )
     return read_labels(folder / steps.LABELS, rubric)
-
-
-def _finish(
-    folder: Folder, stages: Stages, judges: dict[str, str], test: Study | None, report: Report
-) -> None:
-    saved = {name: read_judge(stages.folder(stage) / "judge") for name, stage in judges.items()}
-    for name, (card, _) in saved.items():
-        report.judges[name] = JudgeFigures(dev=card.dev)
-        if isinstance(card, CalibratedCard):
-            report.calibration = card.calibration
-            report.notes += card.calibration.notes
-    # Chosen before any test verdict exists. A draw goes to the earlier, simpler judge.
-    report.best = max(report.judges, key=lambda name: report.judges[name].dev.rank())
-    files = {}
-    if test:
-        predictions = steps.evaluate(stages, judges, test.pairs)
-        files["predictions.csv"] = storage.read(stages.folder("evaluate") / f"{report.best}.csv")
-        scorable = len(test.votes) and len(majorities(test.votes))
-        if not scorable:
-            report.notes.append("No test pair has a majority of votes, so the figures are those of dev.")
-        for name, figures in report.judges.items() if scorable else ():
-            best = None if name == report.best else predictions[report.best]
-            figures.test = score_predictions(predictions[name], test.voted(), best)
-    save_judge(folder / "judge", *saved[report.best])
-    files |= {"report.json": report.model_dump_json(indent=2).encode(), "report.html": render_page(report)}
-    folder.save(files, {})

@@ -7,10 +7,10 @@ from dataclasses import asdict
 import pandas as pd
 
 from sc_ray.data.pairs import AUDIO_COLUMNS, TEXT_COLUMNS, Pair, hash_clips, pairs_of, relative_to
+from sc_ray.data.predictions import read_predictions
 from sc_ray.data.splits import group_keys
 from sc_ray.data.study import Study
 from sc_ray.data.tables import encode_records, encode_table
-from sc_ray.data.votes import read_predictions
 from sc_ray.judges.judge import judge_table
 from sc_ray.judges.labels import Example, LabelSummary, label_table
 from sc_ray.judges.saved import load_judge
@@ -90,19 +90,22 @@ def sft(stages: Stages, config: Config, rubric: Rubric, examples: list[Example],
     return History(metrics, json.loads(files["skipped.json"]))
 
 
-def evaluate(stages: Stages, judges: dict[str, str], test: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def evaluate(
+    stages: Stages, judges: dict[str, str], test: pd.DataFrame, both_orders: bool
+) -> dict[str, pd.DataFrame]:
     """Each judge's votes on the test pairs. `judges` gives the stage that made each, by its name."""
     pairs = pairs_of(test)
 
     def make(folder: Folder) -> dict[str, bytes]:
         return {
             f"{name}.csv": encode_table(
-                judge_table(load_judge(stages.folder(stage) / "judge"), pairs), ".csv"
+                judge_table(load_judge(stages.folder(stage) / "judge"), pairs, both_orders), ".csv"
             )
             for name, stage in judges.items()
         }
 
-    stages.ensure("evaluate", [list(map(stages.judge_identity, judges.values())), _content(pairs)], make)
+    identities = list(map(stages.judge_identity, judges.values()))
+    stages.ensure("evaluate", [identities, _content(pairs), both_orders], make)
     return {name: read_predictions(stages.folder("evaluate") / f"{name}.csv") for name in judges}
 
 

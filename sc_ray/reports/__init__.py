@@ -1,1 +1,1 @@
-"""The report of a run."""
+"""Figures for people: grids of text, plain words and the HTML report."""

@@ -1,37 +1,82 @@
 """`report.html`: one file that opens offline."""
 
+import base64
+from contextlib import suppress
 from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sc_ray.reports import grids
+from sc_ray.evaluation.confidence import Confidence
+from sc_ray.reports import evaluation, stages, words
+from sc_ray.reports.grid import percent
 from sc_ray.reports.report import Report
+from sc_ray.rubric.rubric import CHOICES
+from sc_ray.runtime.errors import RowError
+
+_AUDIO_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
 class Curve:
-    """A line chart. Points are fractions of the axes, which run from 0 to `steps` and to `top`."""
+    """A line chart. Points are fractions of the axes, whose ends and middles are named by the ticks."""
 
     title: str
-    steps: int
-    top: str
     points: list[tuple[float, float]]
+    x_label: str
+    x_ticks: tuple[str, ...] = ("0", "50%", "100%")
+    y_ticks: tuple[str, ...] = ("0", "50%", "100%")
+    diagonal: bool = False
 
 
 def render_page(report: Report) -> bytes:
-    pages = Environment(
-        loader=PackageLoader("sc_ray.reports", "."), autoescape=True, undefined=StrictUndefined
+    pages = Environment(loader=PackageLoader("sc_ray.reports"), autoescape=True, undefined=StrictUndefined)
+    pages.globals.update(evaluation=evaluation, stages=stages, words=words, percent=percent, CHOICES=CHOICES)
+    test = report.judges[report.best].test
+    page = pages.get_template("report.html").render(
+        report=report,
+        test=test,
+        training_curves=_training_curves(report),
+        confidence_curves=_confidence_curves(test.confidence) if test else [],
+        audio=_audio(report),
     )
-    page = pages.get_template("report.html").render(report=report, grids=grids, curves=_curves(report))
     return page.encode()
 
 
-def _curves(report: Report) -> list[Curve]:
+def _training_curves(report: Report) -> list[Curve]:
     curves, steps = [], len(report.training)
     titles = {"loss": "Training loss", "dev_overall_accuracy": "Dev Overall accuracy"}
     for key, title in titles.items():
         if values := {row["step"]: row[key] for row in report.training if row.get(key) is not None}:
             top, label = (max(values.values()), "{:.2f}") if key == "loss" else (1, "{:.0%}")
             points = [(step / steps, value / top) for step, value in values.items()]
-            curves.append(Curve(title, steps, label.format(top), points))
+            y_ticks = ("0", label.format(top / 2), label.format(top))
+            curves.append(Curve(title, points, "step", ("0", "", str(steps)), y_ticks))
     return curves
+
+
+def _confidence_curves(confidences: dict[str, Confidence]) -> list[Curve]:
+    curves = []
+    for name, item in confidences.items():
+        bins = [(part.confidence, part.accuracy) for part in item.reliability]
+        cuts = [(cut.coverage, cut.accuracy) for cut in item.coverage]
+        curves.append(
+            Curve(f"{name.capitalize()}: accuracy by confidence", bins, "confidence", diagonal=True)
+        )
+        curves.append(
+            Curve(f"{name.capitalize()}: accuracy by coverage", cuts, "verdicts kept, surest first")
+        )
+    return curves
+
+
+def _audio(report: Report) -> dict[str, str]:
+    """The disagreements' clips as data URLs, by path, for as many whole pairs as the page has room for."""
+    urls: dict[str, str] = {}
+    for item in report.disagreements:
+        with suppress(RowError):  # A judge may have answered without a clip that cannot be read.
+            more = {
+                path: base64.b64encode(item.clip(column).flac()).decode()
+                for column, path in item.clips.items()
+            }
+            if sum(map(len, (urls | more).values())) <= _AUDIO_BYTES:
+                urls |= more
+    return {path: f"data:audio/flac;base64,{data}" for path, data in urls.items()}

@@ -7,7 +7,9 @@ from pydantic import BaseModel
 from sc_ray.calibration.fit import Calibration
 from sc_ray.evaluation.agreement import Agreement
 from sc_ray.evaluation.evaluate import Evaluation
+from sc_ray.evaluation.ranking import Ranking
 from sc_ray.judges.labels import LabelSummary
+from sc_ray.reports.disagreements import Disagreement
 
 
 class JudgeFigures(BaseModel):
@@ -22,6 +24,9 @@ class Report(BaseModel):
     judges: dict[str, JudgeFigures] = {}
     pairs: dict[str, int]
     """By split."""
+    rankings: dict[str, Ranking] = {}
+    """Of the systems on the test pairs, by the `listeners` and by the best `judge`."""
+    disagreements: list[Disagreement] = []
     calibration: Calibration | None = None
     labels: LabelSummary | None = None
     training: list[dict[str, Any]] = []

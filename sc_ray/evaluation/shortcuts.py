@@ -1,0 +1,68 @@
+"""Does the judge favour the first, the louder or the longer clip more than listeners do?"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+
+from sc_ray.data.audio import Clip
+from sc_ray.data.pairs import CANDIDATES, clip_paths
+from sc_ray.evaluation.agreement import deciding
+from sc_ray.evaluation.bootstrap import Clusters
+from sc_ray.evaluation.intervals import Difference
+from sc_ray.runtime.errors import RowError
+from sc_ray.runtime.progress import progress
+
+# Smaller gaps, in decibels and in the logarithm of the length, are too slight to be a shortcut.
+_LEAST_GAP = {"louder": 1, "longer": np.log(1.05)}
+_FOR_A = np.array([1, 0.5, 0, np.nan])
+
+
+class Shortcut(Difference):
+    """How often the judge and the listeners' majority pick the favoured clip. A Tie counts half."""
+
+    pairs: int
+    judge: float
+    listeners: float
+
+
+def favoured_sides(pairs: pd.DataFrame) -> pd.DataFrame:
+    """By pair_id: 1 where A is the louder or the longer, -1 where B is, NaN if they are close or unread."""
+    paths = clip_paths(pairs[list(CANDIDATES)])
+    rows = []
+    with progress("Opening clips", len(paths)) as advance, ThreadPoolExecutor(4) as pool:
+        for row in pool.map(_level_and_length, paths):
+            rows.append(row)
+            advance(1)
+    clips = pd.DataFrame(rows, index=paths, columns=list(_LEAST_GAP), dtype=float)
+    a, b = (clips.reindex(pairs[column]).set_axis(pairs.pair_id) for column in CANDIDATES)
+    return np.sign(a - b).where((a - b).abs() >= pd.Series(_LEAST_GAP))
+
+
+def _level_and_length(path: str) -> tuple[float, float]:
+    try:
+        samples, rate = Clip(path, path).mono()
+    except RowError:
+        return np.nan, np.nan
+    return 10 * np.log10(np.mean(np.square(samples))), np.log(len(samples) / rate)
+
+
+def shortcuts(table: pd.DataFrame, clusters: Clusters, sides: pd.DataFrame | None) -> dict[str, Shortcut]:
+    """On the answered Overall verdicts. `sides` is from `favoured_sides`; position needs no audio."""
+    rows = deciding(table).reset_index(drop=True)
+    signs = pd.DataFrame({"first": np.where(rows.swapped, -1.0, 1.0)})
+    if sides is not None:
+        signs = signs.join(sides.reindex(rows.pair_id).reset_index(drop=True))
+    ours = signs.mul(_FOR_A[rows.answer] - 0.5, axis="index") + 0.5
+    theirs = (signs.mul(_FOR_A[rows.gold] - 0.5, axis="index") + 0.5).where(ours.notna())
+    return {
+        name: Shortcut(
+            difference=values[0],
+            interval=clusters.interval(values, lowest=-1),
+            pairs=rows.pair_id[ours[name].notna()].nunique(),
+            judge=ours[name].mean(),
+            listeners=theirs[name].mean(),
+        )
+        for name, values in clusters.means(rows, ours - theirs).items()
+        if ours[name].count()
+    }

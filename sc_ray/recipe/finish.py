@@ -1,0 +1,62 @@
+"""The end of a run: choose the judge on dev, score every judge on test, and write the report."""
+
+import pandas as pd
+
+from sc_ray.data.pairs import CANDIDATES
+from sc_ray.data.study import Study
+from sc_ray.evaluation import ranking, scores
+from sc_ray.evaluation.evaluate import EvaluateSettings, score_predictions
+from sc_ray.evaluation.shortcuts import favoured_sides
+from sc_ray.judges.calibrated import CalibratedCard
+from sc_ray.judges.saved import read_judge, save_judge
+from sc_ray.recipe import steps
+from sc_ray.recipe.stages import Stages
+from sc_ray.reports.disagreements import worst_disagreements
+from sc_ray.reports.page import render_page
+from sc_ray.reports.report import JudgeFigures, Report
+from sc_ray.runtime import storage
+from sc_ray.runtime.folders import Folder
+
+
+def finish(
+    folder: Folder,
+    stages: Stages,
+    judges: dict[str, str],
+    test: Study | None,
+    settings: EvaluateSettings,
+    report: Report,
+) -> None:
+    """`judges` gives the stage that made each judge, by its name."""
+    saved = {name: read_judge(stages.folder(stage) / "judge") for name, stage in judges.items()}
+    for name, (card, _) in saved.items():
+        report.judges[name] = JudgeFigures(dev=card.dev)
+        if isinstance(card, CalibratedCard):
+            report.calibration = card.calibration
+            report.notes += card.calibration.notes
+    # Chosen before any test verdict exists. A draw goes to the earlier, simpler judge.
+    report.best = max(report.judges, key=lambda name: report.judges[name].dev.rank())
+    files = {}
+    if test:
+        predictions = steps.evaluate(stages, judges, test.pairs, settings.both_orders)
+        files["predictions.csv"] = storage.read(stages.folder("evaluate") / f"{report.best}.csv")
+        if len(test.votes) and len(scores.majorities(scores.vote_counts(test.votes))):
+            _score(predictions, test.voted(), settings, report)
+        else:
+            report.notes.append("No test pair has a majority of votes, so the figures are those of dev.")
+        for rater, votes in {"listeners": test.votes, "judge": predictions[report.best]}.items():
+            if 0 < ranking.count_systems(ranking.comparisons(votes, test.pairs)) <= ranking.MAX_SYSTEMS:
+                report.rankings[rater] = ranking.rank_systems(votes, test.pairs)
+    save_judge(folder / "judge", *saved[report.best])
+    files |= {"report.json": report.model_dump_json(indent=2).encode(), "report.html": render_page(report)}
+    folder.save(files, {})
+
+
+def _score(
+    predictions: dict[str, pd.DataFrame], test: Study, settings: EvaluateSettings, report: Report
+) -> None:
+    best = predictions[report.best]
+    sides = favoured_sides(test.pairs) if set(CANDIDATES) <= set(test.pairs) else None
+    for name, figures in report.judges.items():
+        against = None if name == report.best else best
+        figures.test = score_predictions(predictions[name], test, against, settings.by, sides)
+    report.disagreements = worst_disagreements(best, test)

@@ -1,0 +1,72 @@
+"""What the stages of a run found, as grids."""
+
+from sc_ray.calibration.fit import Calibration
+from sc_ray.judges.labels import LabelSummary
+from sc_ray.reports.evaluation import agreement_grid, clusters_phrase, differences_grid
+from sc_ray.reports.grid import Grid, percent
+from sc_ray.reports.report import Report
+from sc_ray.rubric.rubric import CHOICES, OVERALL
+
+
+def calibration_grids(calibration: Calibration) -> list[Grid]:
+    fits = calibration.dimensions
+    measures = []
+    for name, fit in fits.items():
+        first = {mapping.languages: mapping.measures for mapping in reversed(fit.mappings)} or {None: ()}
+        screened = dict.fromkeys(measure for item in fit.screened for measure in item.measures)
+        for languages, kept in first.items():
+            dropped = ", ".join(measure for measure in screened if measure not in kept)
+            measures.append(
+                [f"{name} ({languages})" if languages else name, ", ".join(kept) or "none", dropped]
+            )
+    dev = {name: item.macro_f1 for name, item in calibration.dev.dimensions.items()}
+    dev[OVERALL] = calibration.dev.overall_accuracy  # type: ignore[assignment]
+    scores = [
+        [
+            name,
+            str(fit.pairs),
+            *map(percent, (dev[name], fit.checks.unseen_system, fit.baseline.score)),
+            *map(percent, (fit.checks.lengths_only, fit.checks.systems_only)),
+        ]
+        for name, fit in fits.items()
+    ]
+    header = [
+        "",
+        "Pairs",
+        "Judge",
+        "On an unseen system",
+        "Commonest class",
+        "Lengths only",
+        "System names only",
+    ]
+    return [
+        Grid("Measures, the weightiest first", ["", "Kept", "Dropped"], measures, text_columns=3),
+        Grid("Out of fold on dev: macro-F1, and accuracy for overall", header, scores),
+    ]
+
+
+def labels_grid(summary: LabelSummary) -> Grid:
+    rejected = "".join(f", {count} rejected ({reason})" for reason, count in summary.rejected.items())
+    rows = [[name, *(str(counts.get(c, 0)) for c in CHOICES)] for name, counts in summary.balance.items()]
+    return Grid(f"Labels: {summary.kept} kept{rejected}", ["Dimension", *CHOICES], rows)
+
+
+def judge_grids(report: Report) -> list[Grid]:
+    """Each judge beside the human reference: on test, or on dev when test has no votes."""
+    tested = {name: figures.test for name, figures in report.judges.items() if figures.test}
+    if not tested:
+        return [dev_grid(report)]
+    best = tested[report.best]
+    return [
+        agreement_grid(f"Test split, {best.pairs} pairs in {clusters_phrase(best)}", tested),
+        *(
+            differences_grid(f"{name} minus {report.best} on test", test.against)
+            for name, test in tested.items()
+            if test.against
+        ),
+    ]
+
+
+def dev_grid(report: Report) -> Grid:
+    judges = {name: figures.dev for name, figures in report.judges.items()}
+    return agreement_grid(f"Dev split, {judges[report.best].pairs} pairs", judges)

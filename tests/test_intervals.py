@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmarks.coverage import simulate
+from tests.helpers import scored, votes_of
+
+
+def test_with_many_clusters_the_interval_is_the_normal_one():
+    random = np.random.default_rng(0)
+    first, second = (random.choice(list("AB"), 600, p=[p, 1 - p]) for p in (0.8, 0.6))
+    result = scored(first, "A" * 600, against=votes_of(second)).against["overall_accuracy"]
+    gaps = (first == "A").astype(float) - (second == "A")
+    assert result.difference == pytest.approx(gaps.mean())
+    assert result.interval == pytest.approx(stats.ttest_1samp(gaps, 0).confidence_interval(), abs=0.003)
+
+
+def test_merging_thousands_of_clusters_keeps_the_interval():
+    right = np.random.default_rng(0).random(5000) < 0.7
+    speakers = np.repeat(np.arange(5000).astype(str), 2)  # Each speaker's two pairs are right together.
+    result = scored(np.repeat(np.where(right, "A", "B"), 2), "A" * 10_000, speaker=speakers)
+    assert (result.clusters, result.clustered_by) == (5000, "speaker")
+    low, high = result.intervals["overall_accuracy"]
+    assert (high - low) / 2 == pytest.approx(1.96 * stats.sem(right), rel=0.06)
+
+
+def test_a_perfect_score_on_few_pairs_is_not_certain():
+    expected = stats.binomtest(12, 12).proportion_ci(method="wilson")
+    assert scored("A" * 12, "A" * 12).intervals["overall_accuracy"] == pytest.approx(expected)
+
+
+def test_one_cluster_gives_no_interval():
+    result = scored("A", "A", against=votes_of("B"))
+    assert (result.intervals["overall_accuracy"], result.against["overall_accuracy"].interval) == (None, None)
+
+
+def test_with_four_clusters_the_intervals_cover_where_the_plain_bootstrap_does_not():
+    covered = simulate(clusters=4, trials=300)
+    assert covered.pop("plain accuracy difference") < 0.88
+    assert min(covered.values()) > 0.91, covered
