@@ -7,6 +7,7 @@ import pandas as pd
 from sc_ray.data.layout import OUR_TABLES, Tables
 from sc_ray.data.pairs import read_pairs, with_copies_merged
 from sc_ray.data.splits import assign_splits, leaks
+from sc_ray.data.tables import has_pair_in
 from sc_ray.data.votes import COLUMNS, read_votes
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
@@ -23,10 +24,10 @@ class Study:
     def only(self, *splits: str) -> "Study":
         """The way to hand a stage its votes: what it is not given, it cannot leak."""
         pairs = self.pairs[self.pairs.split.isin(splits)]
-        return Study(pairs, self.votes[self.votes.pair_id.isin(pairs.pair_id)])
+        return Study(pairs, self.votes[has_pair_in(self.votes, pairs)])
 
     def voted(self) -> "Study":
-        return Study(self.pairs[self.pairs.pair_id.isin(self.votes.pair_id)], self.votes)
+        return Study(self.pairs[has_pair_in(self.pairs, self.votes)], self.votes)
 
     def on(self, dimensions: list[str]) -> "Study":
         """The votes on these dimensions alone. The user is told of the others."""
@@ -56,7 +57,7 @@ def read_study(
     votes = pd.DataFrame(columns=list(COLUMNS), dtype=str)
     if votes_path:
         votes = read_votes(votes_path, layout=tables.votes)
-    known = votes.pair_id.isin(pairs.pair_id)
+    known = has_pair_in(votes, pairs)
     if votes_path and not known.any():
         raise UserError(f"No vote in {votes_path} is on a pair_id of {pairs_path}. Check that they match.")
     is_split = "split" in pairs and (pairs.split != "").all()

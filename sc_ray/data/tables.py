@@ -89,6 +89,11 @@ def row_problems(path: storage.Location, rows: pd.DataFrame, message: str) -> li
     return [f"{path}, row {n}: {message.format_map(row)}" for n, row in zip(rows.index, cells, strict=True)]
 
 
+def has_pair_in(table: pd.DataFrame, other: pd.DataFrame) -> np.ndarray:
+    """Which rows have a pair_id that `other` has too. pandas' `isin` loops in Python over text."""
+    return pd.Index(other.pair_id.unique()).get_indexer(table.pair_id) >= 0
+
+
 def parse_numbers(table: pd.DataFrame, column: str, path: storage.Location) -> tuple[pd.Series, list[str]]:
     """A column's numbers, with NaN for a blank, and a problem for each cell that is something else."""
     cells = table[column].mask(table[column].str.lower().isin(["na", "n/a", "#n/a", "nan", "null"]), "")

@@ -1,6 +1,7 @@
 """The cluster bootstrap: pairs that share a speaker or a line are resampled together."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ Z = 1.959964
 # Beyond this many, clusters are merged at random. The merged ones are still independent of each other, and a
 # thousand are enough to estimate a spread, so the time stops growing and the interval stays the same.
 _MOST_CLUSTERS = 1000
+_AT_ONCE = 200
 
 Interval = tuple[float, float]
 
@@ -19,11 +21,8 @@ class Clusters:
     def __init__(self, keys: pd.Series, resamples: int = RESAMPLES) -> None:
         """`keys` gives each pair_id's cluster."""
         codes, distinct = pd.factorize(keys, sort=True)
-        self.distinct, self.count, self.resamples = (
-            len(distinct),
-            min(len(distinct), _MOST_CLUSTERS),
-            resamples,
-        )
+        self.distinct, self.count = len(distinct), min(len(distinct), _MOST_CLUSTERS)
+        self._resamples = resamples
         merged = np.random.default_rng(0).permutation(len(distinct)) % _MOST_CLUSTERS
         self._numbers = pd.Series(merged[codes], index=keys.index)
 
@@ -31,14 +30,19 @@ class Clusters:
         """The number of each row's cluster, below `count`."""
         return self._numbers.reindex(table.pair_id).to_numpy()
 
-    def weights(self, at_once: int = 1000) -> Iterator[np.ndarray]:
-        """How often each cluster is drawn, with a row for each resample. Every call gives the same."""
-        random = np.random.default_rng(0)
-        for start in range(0, self.resamples, at_once):
-            rows = min(at_once, self.resamples - start)
+    def weights(self, at_once: int = _AT_ONCE) -> Iterator[np.ndarray]:
+        """How often each cluster is drawn, with a row for each resample."""
+        return (self._drawn[at : at + at_once].astype(float) for at in range(0, self._resamples, at_once))
+
+    @cached_property
+    def _drawn(self) -> np.ndarray:
+        random, parts = np.random.default_rng(0), []
+        for start in range(0, self._resamples, _AT_ONCE):
+            rows = min(_AT_ONCE, self._resamples - start)
             draws = random.integers(self.count, size=(rows, self.count))
             draws += self.count * np.arange(rows)[:, None]
-            yield np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+            parts.append(np.bincount(draws.ravel(), minlength=draws.size).astype(np.uint8))
+        return np.concatenate(parts).reshape(self._resamples, self.count)
 
     def totals(self, cells: np.ndarray) -> np.ndarray:
         """Sums over the first axis, the clusters. The first row is the sample's; the rest are resamples'."""

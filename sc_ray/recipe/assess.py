@@ -8,7 +8,7 @@ from sc_ray.data.layout import Tables
 from sc_ray.data.pairs import CANDIDATES, SYSTEMS, read_pairs
 from sc_ray.data.predictions import read_predictions
 from sc_ray.data.study import Study, read_study
-from sc_ray.data.tables import require_columns
+from sc_ray.data.tables import has_pair_in, require_columns
 from sc_ray.data.votes import read_votes
 from sc_ray.evaluation.agreement import KEYS
 from sc_ray.evaluation.evaluate import Evaluation, score_predictions
@@ -66,7 +66,7 @@ def rank(
     table = read_pairs(pairs, tables.pairs, needs_audio=False)
     require_columns(table, SYSTEMS, pairs)
     cast = read_votes(votes, by_judge=True, layout=tables.votes)
-    is_known = cast.pair_id.isin(table.pair_id)
+    is_known = has_pair_in(cast, table)
     if not is_known.any():
         raise UserError(f"No vote in {votes} is on a pair_id of {pairs}. Check that they match.")
     ranking = rank_systems(cast, table)
@@ -85,10 +85,10 @@ def _scored(ours: pd.DataFrame, votes: Location, pairs: Location | None, tables:
     """What the predictions answer for, and how many voted pairs there are in all."""
     if pairs:
         study = read_study(pairs, votes, tables, needs_audio=False)
-        splits = study.pairs.split[study.pairs.pair_id.isin(ours.pair_id)].unique()
+        splits = study.pairs.split[has_pair_in(study.pairs, ours)].unique()
         return study.only(*splits).voted(), study.votes.pair_id.nunique()
     everyone = read_votes(votes, layout=tables.votes)
-    predicted = everyone[everyone.pair_id.isin(ours.pair_id)]
+    predicted = everyone[has_pair_in(everyone, ours)]
     return Study(predicted[["pair_id"]].drop_duplicates(), predicted), everyone.pair_id.nunique()
 
 

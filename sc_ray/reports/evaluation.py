@@ -19,13 +19,20 @@ def clusters_phrase(result: Evaluation) -> str:
     return f"{result.clusters} clusters ({_CLUSTERS.get(result.clustered_by, 'single pairs')})"
 
 
+def has_panel(figures: Agreement) -> bool:
+    """With one vote on each pair, a listener only agrees with that same vote."""
+    return not isinstance(figures, Evaluation) or bool(figures.listeners.dimensions)
+
+
 def agreement_grid(title: str, judges: Mapping[str, Agreement]) -> Grid:
     """Judges that were scored on the same votes, beside the human reference."""
     first = next(iter(judges.values()))
     raters: list[tuple[Figures, Intervals]] = [
         (judge, judge.intervals if isinstance(judge, Evaluation) else {}) for judge in judges.values()
     ]
-    raters.append((first.human, first.human_intervals if isinstance(first, Evaluation) else {}))
+    human = [HUMAN] * has_panel(first)
+    if human:
+        raters.append((first.human, first.human_intervals if isinstance(first, Evaluation) else {}))
 
     def row(label: str, key: str) -> list[str]:
         return [label, *(percent(getattr(rater, key), bounds.get(key)) for rater, bounds in raters)]
@@ -42,8 +49,8 @@ def agreement_grid(title: str, judges: Mapping[str, Agreement]) -> Grid:
         tie_mae,
         row("Tie recall", "tie_recall"),
     ]
-    unanswered = ["Unanswered", *(str(judge.unanswered) for judge in judges.values()), ""]
-    return Grid(title, ["", *judges, HUMAN], [*(cells for cells in rows if cells[-1] != "-"), unanswered])
+    unanswered = ["Unanswered", *(str(judge.unanswered) for judge in judges.values()), *[""] * len(human)]
+    return Grid(title, ["", *judges, *human], [*(cells for cells in rows if cells[-1] != "-"), unanswered])
 
 
 def differences_grid(title: str, differences: Mapping[str, Difference]) -> Grid:
@@ -64,7 +71,7 @@ def _headline_grid(title: str, raters: Mapping[str, Figures | None]) -> Grid:
 def reference_grids(result: Evaluation) -> list[Grid]:
     """What the figures should be read against: listeners among themselves, and answers that hear nothing."""
     raters = {
-        "One listener, against the panel": result.human,
+        "One listener, against the panel": result.human if has_panel(result) else None,
         "One listener, against the others": result.listeners.leave_one_out,
         "Random": result.baselines["random"],
         "Always Tie": result.baselines["always_tie"] if result.dimensions else None,

@@ -4,7 +4,7 @@ from sc_ray.evaluation.agreement import Agreement
 from sc_ray.evaluation.evaluate import Evaluation
 from sc_ray.evaluation.intervals import Difference
 from sc_ray.evaluation.ranking import Ranking
-from sc_ray.reports.evaluation import SHORTCUTS, clusters_phrase
+from sc_ray.reports.evaluation import SHORTCUTS, clusters_phrase, has_panel
 from sc_ray.reports.grid import percent
 from sc_ray.reports.report import Report
 from sc_ray.rubric.rubric import OVERALL
@@ -32,18 +32,19 @@ def run_findings(report: Report) -> list[str]:
 
 def closeness(subject: str, figures: Agreement, pairs: str) -> str:
     if figures.overall_accuracy is None:
-        score = f"has a macro-F1 of {percent(figures.dimension_macro_f1)} on {figures.pairs} {pairs}"
-        return f"{subject} {score}; one listener has {percent(figures.human.dimension_macro_f1)}."
-    score = f"picks the same recording as the listeners' majority in {percent(figures.overall_accuracy)}"
-    human = f"; one listener does in {percent(figures.human.overall_accuracy)}"
-    is_panel = not isinstance(figures, Evaluation) or figures.listeners.dimensions
-    return f"{subject} {score} of {figures.overall_pairs} {pairs}{human if is_panel else ''}."
+        score = f"has a macro-F1 of {percent(figures.dimension_macro_f1)} on {figures.pairs}"
+        human = f"; one listener has {percent(figures.human.dimension_macro_f1)}"
+    else:
+        rate = f"{percent(figures.overall_accuracy)} of {figures.overall_pairs}"
+        score = f"picks the same recording as the listeners' majority in {rate}"
+        human = f"; one listener does in {percent(figures.human.overall_accuracy)}"
+    return f"{subject} {score} {pairs}{human * has_panel(figures)}."
 
 
 def findings(result: Evaluation) -> list[str]:
     """What a reader should know before relying on the judge."""
     lines = []
-    if result.listeners.dimensions:
+    if has_panel(result):
         lines.append(compared("It", result.against_human, "one listener"))
     else:
         lines.append("Each pair has one vote, so there is no human reference.")
