@@ -25,7 +25,8 @@ class Curve:
     x_label: str
     x_ticks: tuple[str, ...] = ("0", "50%", "100%")
     y_ticks: tuple[str, ...] = ("0", "50%", "100%")
-    diagonal: bool = False
+    shares: list[float] | None = None
+    """For a reliability plot: each point's share of the verdicts, which sets its size."""
 
 
 def render_page(report: Report) -> bytes:
@@ -59,8 +60,10 @@ def _confidence_curves(confidences: dict[str, Confidence]) -> list[Curve]:
     for name, item in confidences.items():
         bins = [(part.confidence, part.accuracy) for part in item.reliability]
         cuts = [(cut.coverage, cut.accuracy) for cut in item.coverage]
+        total = sum(part.verdicts for part in item.reliability)
+        shares = [part.verdicts / total for part in item.reliability]
         curves.append(
-            Curve(f"{name.capitalize()}: accuracy by confidence", bins, "confidence", diagonal=True)
+            Curve(f"{name.capitalize()}: accuracy by confidence", bins, "confidence", shares=shares)
         )
         curves.append(
             Curve(f"{name.capitalize()}: accuracy by coverage", cuts, "verdicts kept, surest first")

@@ -26,7 +26,7 @@ def run_findings(report: Report) -> list[str]:
         if figures.test and figures.test.against:
             lines.append(compared(f"The {name} judge", figures.test.against, f"the {report.best} judge"))
     for rater, ranking in report.rankings.items():
-        lines.append(f"By the {rater}: {winners(ranking)[0]}")
+        lines.append(winners(ranking, f"By the {rater}, on")[0])
     return lines
 
 
@@ -58,6 +58,8 @@ def findings(result: Evaluation) -> list[str]:
             f"On the {cut.coverage:.0%} of pairs where its confidence is at least {cut.threshold:.3f}, it is "
             f"right in {percent(cut.accuracy)}. The rest could go to people."
         )
+    elif sure and sure.auc is not None:
+        lines.append(f"Its confidence says little about which verdicts are right (AUC {sure.auc:.2f}).")
     if result.orders and result.orders.consistency < 1:
         lines.append(
             f"{percent(1 - result.orders.consistency)} of its verdicts do not hold in the other order."
@@ -90,16 +92,17 @@ def explained(result: Evaluation) -> list[str]:
     ]
 
 
-def winners(ranking: Ranking) -> list[str]:
+def winners(ranking: Ranking, opening: str = "On") -> list[str]:
     lines = []
     for name, groups in ranking.dimensions.items():
         best = groups[0].systems[0]
         if len(groups) > 1:
             sets = "; ".join(", ".join(item.system for item in group.systems) for group in groups)
-            lines.append(f"On {name}, no comparison connects these groups, so none wins: {sets}.")
+            lines.append(f"{opening} {name}, no comparison connects these groups, so none wins: {sets}.")
         elif best.not_apart_from:
-            rivals = ", ".join(best.not_apart_from)
-            lines.append(f"On {name}, {best.system} leads but cannot be told apart from {rivals}.")
+            close = best.not_apart_from
+            rivals = ", ".join(close) if len(close) <= 3 else f"{len(close)} other systems"
+            lines.append(f"{opening} {name}, {best.system} leads but cannot be told apart from {rivals}.")
         else:
-            lines.append(f"On {name}, {best.system} beats every other system.")
+            lines.append(f"{opening} {name}, {best.system} beats every other system.")
     return lines
