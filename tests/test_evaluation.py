@@ -213,6 +213,27 @@ def test_several_files_are_seeds(files):
     assert (spread.mean, spread.deviation) == pytest.approx((2 / 3, np.std(spread.values, ddof=1)))
 
 
+def test_seeds_find_their_own_other_order(files):
+    for name, answers in {"s1": "AAAA", "s2": "BBBB", "s2-swapped": "BBBB", "s1-swapped": "AAAA"}.items():
+        votes_of(answers).assign(rater=name).to_csv(files / f"{name}.csv", index=False)
+    paths = [files / f"{name}.csv" for name in ("s1", "s2", "s2-swapped", "s1-swapped")]
+    result = sc_ray.evaluate(paths, files / "votes.csv")
+    assert (result.seeds["overall_accuracy"].values, result.orders.consistency) == ([1, 0], 1)
+    assert sc_ray.evaluate(paths[3], files / "votes.csv").shortcuts["first"].judge == 0
+    with pytest.raises(UserError, match="2 runs with A first and 1 with B first"):
+        sc_ray.evaluate(paths[:3], files / "votes.csv")
+
+
+def test_what_the_judge_never_answered_is_named(files):
+    pd.concat([votes_of("AAAA"), votes_of("A", "timming")]).to_csv(files / "votes.csv", index=False)
+    votes_of("AA").assign(error=["N/A", "timeout"], verdict=["A", "ERROR"]).to_csv(
+        files / "ours.csv", index=False
+    )
+    result = sc_ray.evaluate(files / "ours.csv", files / "votes.csv", files / "pairs.csv")
+    assert result.overall_accuracy == pytest.approx(1 / 3)
+    assert "'timming'" in result.notes[0] and "row 6" in result.notes[0] and "such as 'p2'" in result.notes[1]
+
+
 def test_both_orders_are_pooled_however_they_are_given(files):
     first, second = votes_of("AAA-"), votes_of("ABB-")
     named = second.assign(rater="r0-swapped")

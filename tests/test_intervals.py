@@ -38,3 +38,15 @@ def test_with_four_clusters_the_intervals_cover_where_the_plain_bootstrap_does_n
     covered = simulate(clusters=4, trials=300)
     assert covered.pop("plain accuracy difference") < 0.88
     assert min(covered.values()) > 0.91, covered
+
+
+def test_a_few_pairs_that_all_come_out_alike_show_no_difference():
+    assert not scored("AA", "AA", against=votes_of("BB")).against["overall_accuracy"].is_shown
+    assert not scored("AAA", ["AAB"] * 3).against_human["overall_accuracy"].is_shown
+    assert scored("A" * 10, "A" * 10, against=votes_of("B" * 10)).against["overall_accuracy"].is_shown
+
+
+def test_pairs_without_a_speaker_stay_with_their_group():
+    result = scored("A" * 8, "A" * 8, speaker=["s", "t", *[""] * 6], group_id=list("11222333"))
+    assert result.clusters == 4
+    assert "share one speaker, group or line" in scored("AB", "AA", group_id="g").notes[0]

@@ -81,7 +81,7 @@ def files(tmp_path):
 def test_the_command_says_which_systems_were_never_connected(files):
     printed = command("rank", files[0], "--pairs", files[1]).stdout
     assert "no comparison connects these groups, so none wins: a, B, c; y, x." in printed
-    assert "2 votes are left out" in printed
+    assert "not between two named systems: 2." in printed
     result = json.loads(command("rank", files[0], "--pairs", files[1], "--json").stdout)
     assert [len(group["systems"]) for group in result["dimensions"]["overall"]] == [3, 2]
 

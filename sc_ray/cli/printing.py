@@ -39,7 +39,7 @@ def print_report(report: Report | None, out: str) -> None:
 
 def print_evaluation(result: Evaluation) -> None:
     splits = f" of {' and '.join(result.splits)}" if result.splits else ""
-    title = f"{result.pairs} pairs{splits} in {evaluation.clusters_phrase(result)}, with 95% intervals"
+    title = f"{result.pairs} pairs{splits} with a majority, in {evaluation.clusters_phrase(result)}"
     sure = next(iter(result.confidence), None)
     grids = [
         evaluation.agreement_grid(title, {"judge": result}),
@@ -56,7 +56,8 @@ def print_evaluation(result: Evaluation) -> None:
         grids.append(evaluation.differences_grid("Minus the other judge", result.against))
         lines += [
             words.compared("This judge", result.against, "the other"),
-            f"They share {overlap.both} errors. {overlap.only_this} are only this judge's, and "
+            f"In their first run and order they share {overlap.both} errors. "
+            f"{overlap.only_this} are only this judge's, and "
             f"{overlap.only_other} only the other's (Jaccard {decimal(overlap.jaccard)}).",
         ]
     if result.against_unanswered:
@@ -65,7 +66,7 @@ def print_evaluation(result: Evaluation) -> None:
         lines.append(f"{result.voted_pairs_left_out} voted pairs have no prediction and are left out.")
     for grid in grids:
         print_grid(grid)
-    print("", *lines, *result.notes, sep="\n")
+    print("\nBrackets hold 95% intervals.", "", *lines, *result.notes, sep="\n")
 
 
 def print_ranking(ranking: Ranking) -> None:

@@ -11,54 +11,44 @@ from sc_ray.data.votes import COLUMNS, read_votes
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
 
+Files = Location | Sequence[Location]
+
 PROBABILITIES = ["p_a", "p_tie", "p_b"]
 SWAPPED = "-swapped"
 """Ends the name of a rater that heard B first. Its verdicts still name A and B as the pairs table does."""
 
 
 def read_predictions(
-    paths: Location | Sequence[Location],
-    swapped: Sequence[Location] = (),
-    layout: VotesLayout = OUR_TABLES.predictions,
+    paths: Files, swapped: Files = (), layout: VotesLayout = OUR_TABLES.predictions
 ) -> pd.DataFrame:
     """The files' rows, each with its `file`, its `run` and whether it was `swapped`.
 
-    Each file is a run, unless it is the other order of the file before it. A row with an `error` has no
-    verdict.
+    Each file holds a run, in either order or both. The files of `swapped` hold the other order, in turn.
     """
-    runs: list[pd.DataFrame] = []
-    for path in [paths] if isinstance(paths, str) or not isinstance(paths, Sequence) else paths:
-        table = _read(path, layout)
-        if (
-            runs
-            and _are_two_orders({*runs[-1].rater.unique(), *table.rater.unique()})
-            and (runs[-1].rater.nunique() == table.rater.nunique() == 1)
-        ):
-            table = pd.concat([runs.pop(), table])
-        runs.append(table)
-    if not runs:
+    tables = [_read(path, layout) for path in _listed(paths)]
+    if not tables:
         raise UserError("Give a table of predictions.")
-    runs = [table.assign(swapped=_is_swapped(table)) for table in runs]
-    if swapped:
-        if len(swapped) != len(runs) or any(table.swapped.any() for table in runs):
-            raise UserError("Give one --swapped file for each file of predictions, each with one rater.")
-        others = [_read(path, layout, one_order=True).assign(swapped=True) for path in swapped]
-        runs = [pd.concat(both) for both in zip(runs, others, strict=True)]
-    return pd.concat([table.assign(run=number) for number, table in enumerate(runs)])
+    raters = [rows for table in tables for _, rows in table.groupby("rater")]
+    if not swapped:  # Sorting puts each rater and its other order in the same place.
+        raters.sort(key=lambda rows: rows.rater.iloc[0].removesuffix(SWAPPED))
+    given = [rows for rows in raters if not rows.swapped.any()]
+    other = [rows for rows in raters if rows.swapped.any()]
+    for path in _listed(swapped):
+        other += [rows.assign(swapped=True) for _, rows in _read(path, layout).groupby("rater")]
+    if given and other and len(given) != len(other):
+        raise UserError(
+            f"There are {len(given)} runs with A first and {len(other)} with B first. Give as many of each."
+        )
+    return pd.concat(rows.assign(run=run) for order in (given, other) for run, rows in enumerate(order))
 
 
-def _are_two_orders(raters: set[str]) -> bool:
-    return len(raters) == 2 and min(raters) + SWAPPED == max(raters)
+def _listed(files: Files) -> Sequence[Location]:
+    return [files] if isinstance(files, str) or not isinstance(files, Sequence) else files
 
 
-def _is_swapped(table: pd.DataFrame) -> pd.Series:
-    return table.rater != table.rater.min()
-
-
-def _read(path: Location, layout: VotesLayout, one_order: bool = False) -> pd.DataFrame:
+def _read(path: Location, layout: VotesLayout) -> pd.DataFrame:
     table = read_votes(path, by_judge=True, layout=layout)
-    raters = list(table.rater.unique())
-    if len(raters) > 1 and (one_order or not _are_two_orders(set(raters))):
+    if len(raters := table.rater.str.removesuffix(SWAPPED).unique()) > 1:
         names = ", ".join(map(repr, raters[:5]))
         raise UserError(f"{path} holds the votes of several raters ({names}). Give one judge's predictions.")
     problems = []
@@ -69,6 +59,5 @@ def _read(path: Location, layout: VotesLayout, one_order: bool = False) -> pd.Da
         problems += wrong + row_problems(path, outside, f"{column} is {{{column}}}. Give a fraction of 1.")
     if problems:
         raise TableError(problems)
-    return table.reindex(columns=[*COLUMNS, *PROBABILITIES, "rationale"], fill_value="").assign(
-        file=str(path)
-    )
+    table = table.reindex(columns=[*COLUMNS, *PROBABILITIES, "rationale"], fill_value="")
+    return table.assign(file=str(path), swapped=table.rater.str.endswith(SWAPPED))

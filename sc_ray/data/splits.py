@@ -18,6 +18,7 @@ _LEVELS: tuple[tuple[tuple[str, ...], str], ...] = (
     (("group_id",), "by group_id alone, so a clip may be in more than one split"),
     ((), "pair by pair, so clips are in more than one split and test figures will be too high"),
 )
+GROUPINGS = {"speaker": "speaker", "group_id": "group", "reference": "reference", "target_text": "line"}
 _DRAWS = 20
 _SMALLEST_SHARE = 0.15
 _WORTH_TRAINING = 0.25
@@ -50,11 +51,15 @@ def assign_splits(table: pd.DataFrame, voted_ids: Collection[str]) -> tuple[pd.S
 
 
 def group_keys(table: pd.DataFrame) -> pd.Series:
-    """The units that are resampled, or held out in a fold: speakers where known, else groups or lines."""
-    for column in ("speaker", "group_id", "reference", "target_text"):
-        if column in table and table[column][table[column] != ""].nunique() > 1:
-            return table[column].mask(table[column] == "", "pair " + table.pair_id)
-    return table.pair_id
+    """The units that are resampled, or held out in a fold: speakers where known, else groups or lines.
+
+    The series is named after the first column that it draws on.
+    """
+    keys = table.pair_id
+    for column in reversed(table.filter(list(GROUPINGS)).columns):
+        if table[column][table[column] != ""].nunique() > 1:
+            keys = table[column].mask(table[column] == "", f"no {column}, " + keys)
+    return keys
 
 
 def leaks(table: pd.DataFrame) -> list[str]:

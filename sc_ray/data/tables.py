@@ -18,6 +18,8 @@ from sc_ray.runtime.text import read_text
 MAX_ROWS = 10_000_000
 FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
 KEY = "pair_id"
+BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+"""What programs write for no value, in lower case. An id may be any of these."""
 _HEADER_ROWS = 50
 # What a spreadsheet would run. We write an apostrophe before it, and take that off when we read.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -96,7 +98,7 @@ def has_pair_in(table: pd.DataFrame, other: pd.DataFrame) -> np.ndarray:
 
 def parse_numbers(table: pd.DataFrame, column: str, path: storage.Location) -> tuple[pd.Series, list[str]]:
     """A column's numbers, with NaN for a blank, and a problem for each cell that is something else."""
-    cells = table[column].mask(table[column].str.lower().isin(["na", "n/a", "#n/a", "nan", "null"]), "")
+    cells = table[column].mask(table[column].str.lower().isin(BLANKS), "")
     # "0,82" can only be a decimal comma. "1,234" could also be a thousand, so it is refused.
     cells = cells.str.replace(r"^([+-]?0),|,(\d{1,2}|\d{4,})$", r"\1.\2", regex=True)
     numbers = pd.to_numeric(cells, errors="coerce").astype(float)

@@ -4,9 +4,10 @@ import pandas as pd
 
 from sc_ray.data import speechcritic
 from sc_ray.data.layout import OUR_TABLES, VotesLayout
-from sc_ray.data.tables import TableError, require_columns, row_problems
+from sc_ray.data.tables import BLANKS, TableError, require_columns, row_problems
 from sc_ray.rubric.rubric import OVERALL, dimension_name
 from sc_ray.runtime import storage
+from sc_ray.runtime.errors import UserError
 
 COLUMNS = ("pair_id", "rater", "dimension", "verdict")
 _VERDICTS = {"a": "A", "b": "B", "tie": "Tie", "same": "Tie", "equal": "Tie", "": ""}
@@ -27,8 +28,12 @@ def parse_votes(
     problems = []
     for column in ("pair_id", "rater", "dimension"):
         problems += row_problems(path, table[table[column] == ""], f"{column} is blank. Fill it in.")
+    if by_judge and "error" in table:
+        table["verdict"] = table.verdict.where(table.error.str.lower().isin([*BLANKS, "false", "0"]), "")
     verdict = table.verdict.str.lower().map(_VERDICTS | layout.words)
-    problems += row_problems(path, table[verdict.isna()], "verdict is {verdict!r}. Use A, Tie or B.")
+    problems += row_problems(
+        path, table[verdict.isna()], "verdict is {verdict!r}. Use A, Tie or B, or map it in the config."
+    )
     if not by_judge:
         problems += row_problems(
             path,
@@ -50,7 +55,8 @@ def read_votes(
     table, problems = parse_votes(path, by_judge, layout)
     if problems:
         raise TableError(problems)
-    if by_judge and "error" in table:
-        is_fine = table.error.str.lower().isin(["", "false", "0", "na", "none"])
-        table["verdict"] = table.verdict.where(is_fine, "")
-    return table if by_judge else table[table.verdict != ""]
+    if by_judge:
+        return table
+    if (table.verdict == "").all():
+        raise UserError(f"Every verdict in {path} is blank. Give the table that holds the votes.")
+    return table[table.verdict != ""]

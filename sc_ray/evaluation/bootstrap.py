@@ -60,12 +60,16 @@ class Clusters:
         stretch = stdtrit(self.count - 1, 0.975) / Z * np.sqrt(self.count / (self.count - 1))
         return stretch * np.nanquantile(np.abs(values[1:] - values[0]), 0.95, axis=0)
 
-    def interval(self, values: np.ndarray, lowest: float = 0) -> Interval | None:
-        """For a figure between `lowest` and 1. None with only one cluster."""
-        if self.count < 2:
+    def interval(self, values: np.ndarray, lowest: float = 0, pairs: int | None = None) -> Interval | None:
+        """For a figure between `lowest` and 1, from all the pairs or from so many. None with one cluster."""
+        if self.count < 2 or np.isnan(values[1:]).mean() > 0.9:
             return None
-        margin = self.margin(values)
-        return float(max(values[0] - margin, lowest)), float(min(values[0] + margin, 1))
+        # A few pairs may all come out alike, so that no resample differs. Pairs that are not alike could
+        # still be as common as Wilson's bound on an event that was never seen.
+        unseen = Z**2 / ((pairs or len(self._numbers)) + Z**2)
+        value, margin = values[0], self.margin(values)
+        low, high = value - max(margin, unseen * (value - lowest)), value + max(margin, unseen * (1 - value))
+        return float(max(low, lowest)), float(min(high, 1))
 
     def means(self, table: pd.DataFrame, values: pd.DataFrame) -> dict[str, np.ndarray]:
         """The mean of each column of `values` over the rows that have one, in the order of `totals`."""
@@ -80,7 +84,7 @@ class Clusters:
 
 
 def at_least_wilson(interval: Interval | None, rate: float, trials: int) -> Interval | None:
-    """Resamples of a perfect score do not vary. No rate is surer than independent trials would make it."""
+    """No rate is surer than independent trials would make it."""
     if interval is None:
         return None
     centre = (rate * trials + Z**2 / 2) / (trials + Z**2)

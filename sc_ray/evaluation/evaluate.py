@@ -6,9 +6,9 @@ import pandas as pd
 from pydantic import BaseModel
 
 from sc_ray.data.pairs import languages_of
-from sc_ray.data.splits import group_keys
+from sc_ray.data.splits import GROUPINGS, group_keys
 from sc_ray.data.study import Study
-from sc_ray.data.tables import column_name
+from sc_ray.data.tables import column_name, has_pair_in
 from sc_ray.evaluation import agreement, panel, ranking, scores, stability
 from sc_ray.evaluation.agreement import Agreement, Figures, agreement_of, answered, figures, judge, listener
 from sc_ray.evaluation.bootstrap import Clusters
@@ -56,12 +56,12 @@ class Evaluation(Slice):
     orders: stability.Orders | None
     seeds: dict[str, stability.Spread] | None
     slices: dict[str, dict[str, Slice]]
-    rank_correlation: dict[str, ranking.Correlation] = {}
+    rank_correlation: dict[str, ranking.Correlation]
     against: dict[str, Difference] | None = None
     against_unanswered: int | None = None
     error_overlap: stability.Overlap | None = None
     voted_pairs_left_out: int = 0
-    notes: list[str] = []
+    notes: list[str]
 
 
 def score_predictions(
@@ -106,6 +106,10 @@ def score_predictions(
         orders=stability.orders(table, clusters),
         seeds=stability.seeds(table),
         slices={name: _slices(table, cells, keys) for name, cells in slicings(study.pairs, by).items()},
+        rank_correlation=ranking.rank_correlations(
+            *(ranking.comparisons(votes, study.pairs) for votes in (predictions, study.votes))
+        ),
+        notes=_caveats(predictions, study, keys),
     )
     if others:
         result.against = differences(clusters, ours, theirs[0])
@@ -113,18 +117,32 @@ def score_predictions(
         result.error_overlap = stability.error_overlap(table, others[0])
     if result.confidence and (missing := without_probability(table)):
         result.notes.append(
-            f"{missing} verdicts have no probability, and are left out of the confidence figures."
-        )
-    heard = ranking.comparisons(study.votes, study.pairs)
-    if ranking.count_systems(heard) > ranking.MAX_SYSTEMS:
-        result.notes.append(
-            f"There are over {ranking.MAX_SYSTEMS} systems, so their rankings are not compared."
-        )
-    else:
-        result.rank_correlation = ranking.rank_correlations(
-            ranking.comparisons(predictions, study.pairs), heard
+            f"Verdicts left out of the confidence figures for lack of a probability: {missing}."
         )
     return result
+
+
+def _caveats(predictions: pd.DataFrame, study: Study, keys: pd.Series) -> list[str]:
+    """What would otherwise pass for a weak judge, or for a narrow interval."""
+    notes = [
+        f"The judge has no verdict on {name!r}, so it scores 0 there. If the name is a slip, correct it in "
+        f"the votes: it is first on row {rows.index[0]}, and on {len(rows)} in all."
+        for name, rows in study.votes[~study.votes.dimension.isin(predictions.dimension.unique())].groupby(
+            "dimension"
+        )
+    ]
+    if len(skipped := study.pairs.pair_id[~has_pair_in(study.pairs, predictions)]):
+        notes.append(
+            f"{len(skipped)} voted pairs, such as {skipped.iloc[0]!r}, share a split with the predictions but "
+            "have none, and count as wrong. Leave out --pairs to score the predicted pairs alone."
+        )
+    if (
+        keys.name == "pair_id"
+        and len(keys) > 1
+        and (study.pairs.filter(list(GROUPINGS)) != "").any(axis=None)
+    ):
+        notes.append("All pairs share one speaker, group or line, so the intervals hold for that one alone.")
+    return notes
 
 
 def slicings(pairs: pd.DataFrame, by: Sequence[str]) -> dict[str, pd.Series]:

@@ -21,6 +21,10 @@ _PRIOR = 0.1
 _CELLS_AT_ONCE = 2**20
 
 
+class TooManySystems(UserError):
+    """Ranking takes time that grows with the cube of their number."""
+
+
 class Standing(BaseModel):
     system: str
     strength: float
@@ -55,9 +59,10 @@ class Correlation(BaseModel):
 def comparisons(votes: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
     """The votes between two different named systems, each with the `credit` that A earns."""
     sides = pairs.reindex(columns=SYSTEMS, fill_value="").set_axis(pairs.pair_id)
-    spellings = sorted(set(pd.unique(sides.to_numpy().ravel())))
-    first = {name.casefold(): name for name in reversed(spellings)}
-    sides = sides.apply(lambda names: names.map({name: first[name.casefold()] for name in spellings}))
+    spellings = pd.Series(sorted(set(pd.unique(sides.to_numpy().ravel()))))
+    folded = spellings.str.normalize("NFKC").map(lambda name: " ".join(name.casefold().split()))
+    first = spellings.groupby(folded).transform("first").set_axis(spellings)
+    sides = sides.apply(lambda names: names.map(first))
     sides = sides[(sides != "").all(axis="columns") & (sides.system_a != sides.system_b)]
     credit = votes.verdict.map({"A": 1, "Tie": 0.5, "B": 0})
     table = votes[["pair_id", "dimension"]].assign(credit=credit)[credit.notna()]
@@ -67,12 +72,15 @@ def comparisons(votes: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
 def rank_systems(votes: pd.DataFrame, pairs: pd.DataFrame) -> Ranking:
     table, keys = comparisons(votes, pairs), group_keys(pairs).set_axis(pairs.pair_id)
     if (count := count_systems(table)) > MAX_SYSTEMS:
-        raise UserError(f"There are {count} systems, and the limit is {MAX_SYSTEMS}. Rank some of them.")
+        raise TooManySystems(f"There are {count} systems, and the limit for a ranking is {MAX_SYSTEMS}.")
+    unused = len(votes) - len(table)
+    notes = [f"Votes left out as blank, or not between two named systems: {unused}."] * bool(unused)
     dimensions = {
         str(name): [_group(part, keys) for part in _connected(rows)]
         for name, rows in table.groupby("dimension")
     }
-    return Ranking(dimensions=dict(sorted(dimensions.items(), key=lambda item: item[0] != OVERALL)))
+    overall_first = sorted(dimensions.items(), key=lambda item: item[0] != OVERALL)
+    return Ranking(dimensions=dict(overall_first), notes=notes)
 
 
 def count_systems(table: pd.DataFrame) -> int:
@@ -80,8 +88,10 @@ def count_systems(table: pd.DataFrame) -> int:
 
 
 def rank_correlations(judged: pd.DataFrame, heard: pd.DataFrame) -> dict[str, Correlation]:
-    """By dimension, from two `comparisons`: over three or more systems that both link."""
-    result = {}
+    """By dimension, from two `comparisons`: over 3 to `MAX_SYSTEMS` systems that both link."""
+    result: dict[str, Correlation] = {}
+    if max(count_systems(judged), count_systems(heard)) > MAX_SYSTEMS:
+        return result
     for name in sorted(set(judged.dimension.unique()) & set(heard.dimension.unique())):
         largest = (_connected(table[table.dimension == name])[0] for table in (judged, heard))
         both = pd.concat(map(_strengths, largest), axis="columns", join="inner").round(6)

@@ -11,7 +11,7 @@ from sc_ray.evaluation.agreement import deciding
 from sc_ray.evaluation.bootstrap import Clusters
 from sc_ray.evaluation.intervals import Difference
 from sc_ray.runtime.errors import RowError
-from sc_ray.runtime.progress import progress
+from sc_ray.runtime.progress import note, progress
 
 # Smaller gaps, in decibels and in the logarithm of the length, are too slight to be a shortcut.
 _LEAST_GAP = {"louder": 1, "longer": np.log(1.05)}
@@ -35,6 +35,10 @@ def favoured_sides(pairs: pd.DataFrame) -> pd.DataFrame:
             rows.append(row)
             advance(1)
     clips = pd.DataFrame(rows, index=paths, columns=list(_LEAST_GAP), dtype=float)
+    if len(unread := clips.index[clips.louder.isna()]):
+        note(
+            f"{len(unread)} of {len(paths)} clips cannot be opened, such as {unread[0]}. They are not probed."
+        )
     a, b = (clips.reindex(pairs[column]).set_axis(pairs.pair_id) for column in CANDIDATES)
     return np.sign(a - b).where((a - b).abs() >= pd.Series(_LEAST_GAP))
 
@@ -55,14 +59,15 @@ def shortcuts(table: pd.DataFrame, clusters: Clusters, sides: pd.DataFrame | Non
         signs = signs.join(sides.reindex(rows.pair_id).reset_index(drop=True))
     ours = signs.mul(_FOR_A[rows.answer] - 0.5, axis="index") + 0.5
     theirs = (signs.mul(_FOR_A[rows.gold] - 0.5, axis="index") + 0.5).where(ours.notna())
+    pairs = {name: rows.pair_id[column.notna()].nunique() for name, column in ours.items()}
     return {
         name: Shortcut(
             difference=values[0],
-            interval=clusters.interval(values, lowest=-1),
-            pairs=rows.pair_id[ours[name].notna()].nunique(),
+            interval=clusters.interval(values, -1, pairs[name]),
+            pairs=pairs[name],
             judge=ours[name].mean(),
             listeners=theirs[name].mean(),
         )
         for name, values in clusters.means(rows, ours - theirs).items()
-        if ours[name].count()
+        if pairs[name]
     }

@@ -64,7 +64,7 @@ def seeds(table: pd.DataFrame) -> dict[str, Spread] | None:
 
 def error_overlap(ours: pd.DataFrame, other: pd.DataFrame) -> Overlap:
     def errors(table: pd.DataFrame) -> np.ndarray:
-        rows = deciding(table[(table.run == 0) & ~table.swapped])
+        rows = deciding(table[(table.run == 0) & (table.swapped == table.swapped.min())])
         return (rows.answer != rows.gold).to_numpy()
 
     first, second = errors(ours), errors(other)

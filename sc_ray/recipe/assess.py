@@ -6,19 +6,17 @@ import pandas as pd
 
 from sc_ray.data.layout import Tables
 from sc_ray.data.pairs import CANDIDATES, SYSTEMS, read_pairs
-from sc_ray.data.predictions import read_predictions
+from sc_ray.data.predictions import Files, read_predictions
 from sc_ray.data.study import Study, read_study
 from sc_ray.data.tables import has_pair_in, require_columns
 from sc_ray.data.votes import read_votes
 from sc_ray.evaluation.agreement import KEYS
 from sc_ray.evaluation.evaluate import Evaluation, score_predictions
-from sc_ray.evaluation.ranking import Ranking, comparisons, rank_systems
+from sc_ray.evaluation.ranking import Ranking, rank_systems
 from sc_ray.evaluation.shortcuts import favoured_sides
 from sc_ray.recipe.config import load_config
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
-
-Files = Location | Sequence[Location]
 
 
 def evaluate(
@@ -27,8 +25,8 @@ def evaluate(
     pairs: Location | None = None,
     against: Files | None = None,
     *,
-    swapped: Sequence[Location] = (),
-    by: Sequence[str] = (),
+    swapped: Files = (),
+    by: str | Sequence[str] = (),
     probe_audio: bool = False,
     config: Location | None = None,
     overrides: Sequence[str] = (),
@@ -52,8 +50,12 @@ def evaluate(
     if pairs and probe_audio:
         require_columns(scored.pairs, CANDIDATES, pairs)
         sides = favoured_sides(scored.pairs)
-    result = score_predictions(ours, scored, other, [*settings.evaluate.by, *by], sides)
+    result = score_predictions(
+        ours, scored, other, [*settings.evaluate.by, *([by] if isinstance(by, str) else by)], sides
+    )
     result.voted_pairs_left_out = voted_pairs - len(scored.pairs)
+    if len(raters := ours.rater[~ours.swapped].unique()) > 1:
+        notes.append(f"{', '.join(raters)} are pooled as seeds of one judge. To compare two, use --against.")
     result.notes += notes
     return result
 
@@ -69,15 +71,11 @@ def rank(
     is_known = has_pair_in(cast, table)
     if not is_known.any():
         raise UserError(f"No vote in {votes} is on a pair_id of {pairs}. Check that they match.")
-    ranking = rank_systems(cast, table)
+    ranking = rank_systems(cast[is_known], table)
     if not ranking.dimensions:
-        raise UserError(f"No vote in {votes} compares two different systems. Fill in system_a and system_b.")
+        raise UserError(f"Every vote in {votes} is blank, an error, or not between two different systems.")
     if not is_known.all():
         ranking.notes.append(f"{_rows(votes, cast[~is_known])} are on pairs that are not in {pairs}.")
-    if unused := is_known.sum() - len(comparisons(cast, table)):
-        ranking.notes.append(
-            f"{unused} votes are left out: they are blank, or not between two named systems."
-        )
     return ranking
 
 

@@ -44,8 +44,12 @@ def finish(
         else:
             report.notes.append("No test pair has a majority of votes, so the figures are those of dev.")
         for rater, votes in {"listeners": test.votes, "judge": predictions[report.best]}.items():
-            if 0 < ranking.count_systems(ranking.comparisons(votes, test.pairs)) <= ranking.MAX_SYSTEMS:
-                report.rankings[rater] = ranking.rank_systems(votes, test.pairs)
+            try:
+                if (ranked := ranking.rank_systems(votes, test.pairs)).dimensions:
+                    report.rankings[rater] = ranked
+            except ranking.TooManySystems as error:
+                report.notes.append(str(error))
+                break
     save_judge(folder / "judge", *saved[report.best])
     files |= {"report.json": report.model_dump_json(indent=2).encode(), "report.html": render_page(report)}
     folder.save(files, {})

@@ -1,22 +1,23 @@
 """An evaluation and a ranking as grids."""
 
 from collections.abc import Mapping
+from itertools import starmap
 
+from sc_ray.data.splits import GROUPINGS
 from sc_ray.evaluation.agreement import Agreement, Figures
 from sc_ray.evaluation.confidence import Confidence
-from sc_ray.evaluation.evaluate import Evaluation
+from sc_ray.evaluation.evaluate import Evaluation, Slice
 from sc_ray.evaluation.intervals import Difference, Intervals
 from sc_ray.evaluation.ranking import Group, Ranking
-from sc_ray.reports.grid import Grid, decimal, percent, points
+from sc_ray.reports.grid import Grid, counted, decimal, percent, points
 
 HUMAN = "one listener"
 HEADLINES = {"overall_accuracy": "Overall accuracy", "dimension_macro_f1": "Macro-F1", "tie_mae": "Tie MAE"}
 SHORTCUTS = {"first": "the first clip", "louder": "the louder clip", "longer": "the longer clip"}
-_CLUSTERS = {"speaker": "speakers", "group_id": "groups", "reference": "references", "target_text": "lines"}
 
 
 def clusters_phrase(result: Evaluation) -> str:
-    return f"{result.clusters} clusters ({_CLUSTERS.get(result.clustered_by, 'single pairs')})"
+    return f"{counted(result.clusters, 'cluster')} by {GROUPINGS.get(result.clustered_by, 'pair')}"
 
 
 def has_panel(figures: Agreement) -> bool:
@@ -134,24 +135,25 @@ def seeds_grids(result: Evaluation) -> list[Grid]:
 
 def slice_grids(result: Evaluation) -> list[Grid]:
     keys = [key for key in ("overall_accuracy", "dimension_macro_f1") if getattr(result, key) is not None]
+    human_keys = keys * has_panel(result)
+
+    def row(value: str, part: Slice) -> list[str]:
+        own = (percent(getattr(part, key), part.intervals.get(key)) for key in keys)
+        return [
+            value or "(blank)",
+            str(part.pairs),
+            *own,
+            *(percent(getattr(part.human, k)) for k in human_keys),
+        ]
+
+    header = [
+        "",
+        "Pairs",
+        *(HEADLINES[key] for key in keys),
+        *(f"Listener's {HEADLINES[k]}" for k in human_keys),
+    ]
     return [
-        Grid(
-            f"By {column}",
-            ["", "Pairs", *(label for key in keys for label in (HEADLINES[key], "Listener"))],
-            [
-                [value or "(blank)", str(part.pairs)]
-                + [
-                    cell
-                    for key in keys
-                    for cell in (
-                        percent(getattr(part, key), part.intervals.get(key)),
-                        percent(getattr(part.human, key)),
-                    )
-                ]
-                for value, part in slices.items()
-            ],
-        )
-        for column, slices in result.slices.items()
+        Grid(f"By {name}", header, list(starmap(row, parts.items()))) for name, parts in result.slices.items()
     ]
 
 
@@ -187,4 +189,4 @@ def ranking_grid(title: str, group: Group) -> Grid:
         for item in group.systems
     ]
     header = ["", "System", "Strength", "95% interval", "Votes", "Not apart from"]
-    return Grid(f"{title}: {group.clusters} clusters", header, rows, text_columns=2)
+    return Grid(f"{title}: {counted(group.clusters, 'cluster')}", header, rows, text_columns=2)

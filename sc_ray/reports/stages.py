@@ -58,7 +58,7 @@ def judge_grids(report: Report) -> list[Grid]:
         return [dev_grid(report)]
     best = tested[report.best]
     return [
-        agreement_grid(f"Test split, {best.pairs} pairs in {clusters_phrase(best)}", tested),
+        agreement_grid(f"Test split, {best.pairs} pairs with a majority, in {clusters_phrase(best)}", tested),
         *(
             differences_grid(f"{name} minus {report.best} on test", test.against)
             for name, test in tested.items()

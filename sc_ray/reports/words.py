@@ -21,7 +21,7 @@ def verdict(report: Report) -> str:
 
 def run_findings(report: Report) -> list[str]:
     test = report.judges[report.best].test
-    lines = findings(test) if test else []
+    lines = [*findings(test), *test.notes] if test else []
     for name, figures in report.judges.items():
         if figures.test and figures.test.against:
             lines.append(compared(f"The {name} judge", figures.test.against, f"the {report.best} judge"))
@@ -49,9 +49,10 @@ def findings(result: Evaluation) -> list[str]:
     else:
         lines.append("Each pair has one vote, so there is no human reference.")
     if result.clusters < _FEW_CLUSTERS:
-        lines.append(f"There are only {clusters_phrase(result)}, so the intervals are wide.")
+        effect = "the intervals are wide" if result.clusters > 1 else "there are no intervals"
+        lines.append(f"With only {clusters_phrase(result)}, {effect}.")
     if result.unanswered:
-        lines.append(f"{result.unanswered} verdicts are missing or are errors. They count as wrong.")
+        lines.append(f"Verdicts that are missing or are errors, and count as wrong: {result.unanswered}.")
     if (sure := result.confidence.get(OVERALL)) and (sure.auc or 0) >= _USEFUL_AUC:
         cut = min(sure.coverage, key=lambda cut: abs(cut.coverage - 0.5))
         lines.append(
@@ -62,7 +63,7 @@ def findings(result: Evaluation) -> list[str]:
         lines.append(f"Its confidence says little about which verdicts are right (AUC {sure.auc:.2f}).")
     if result.orders and result.orders.consistency < 1:
         lines.append(
-            f"{percent(1 - result.orders.consistency)} of its verdicts do not hold in the other order."
+            f"{percent(1 - result.orders.consistency)} of its verdicts change with the order, or lack one."
         )
     lines += [
         f"It picks {SHORTCUTS[name]} {'more' if item.difference > 0 else 'less'} often than listeners do: "
@@ -104,5 +105,5 @@ def winners(ranking: Ranking, opening: str = "On") -> list[str]:
             rivals = ", ".join(close) if len(close) <= 3 else f"{len(close)} other systems"
             lines.append(f"{opening} {name}, {best.system} leads but cannot be told apart from {rivals}.")
         else:
-            lines.append(f"{opening} {name}, {best.system} beats every other system.")
+            lines.append(f"{opening} {name}, {best.system} beats every other system that has votes.")
     return lines
