@@ -133,8 +133,8 @@ def _caveats(predictions: pd.DataFrame, study: Study, keys: pd.Series) -> list[s
     ]
     if len(skipped := study.pairs.pair_id[~has_pair_in(study.pairs, predictions)]):
         notes.append(
-            f"{len(skipped)} voted pairs, such as {skipped.iloc[0]!r}, share a split with the predictions but "
-            "have none, and count as wrong. Leave out --pairs to score the predicted pairs alone."
+            f"{len(skipped)} voted pairs, such as {skipped.iloc[0]!r}, are in a predicted split but "
+            "have no prediction. They count as wrong. Leave out --pairs to score the predicted pairs alone."
         )
     if (
         keys.name == "pair_id"
