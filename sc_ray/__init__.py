@@ -9,8 +9,9 @@ if TYPE_CHECKING:
     from sc_ray.judges.saved import load_judge
     from sc_ray.measures.custom import custom_measure
     from sc_ray.recipe.assess import evaluate, rank
-    from sc_ray.recipe.commands import calibrate, judge, label, measure
+    from sc_ray.recipe.commands import calibrate, measure
     from sc_ray.recipe.demo import demo
+    from sc_ray.recipe.judging import estimate, judge, label
     from sc_ray.recipe.run import run
     from sc_ray.runtime.errors import UserError
     from sc_ray.serving.server import serve
@@ -25,6 +26,7 @@ __all__ = [
     "check",
     "custom_measure",
     "demo",
+    "estimate",
     "evaluate",
     "judge",
     "label",
@@ -44,7 +46,9 @@ _MODULES = {
     "load_judge": "judges.saved",
     "run": "recipe.run",
     "serve": "serving.server",
-} | dict.fromkeys(("calibrate", "judge", "label", "measure"), "recipe.commands")
+    **dict.fromkeys(("calibrate", "measure"), "recipe.commands"),
+    **dict.fromkeys(("estimate", "judge", "label"), "recipe.judging"),
+}
 
 
 def __getattr__(name: str) -> Any:

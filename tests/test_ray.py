@@ -182,3 +182,13 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
             actors = island.run(sys.executable, "-c", ACTORS, **client)
             assert all(name in actors for name in ("MapWorker", "RayTrainWorker", "ServeReplica"))
             assert head.poll() is None
+
+
+def test_after_killing_a_worker_and_the_command_only_open_requests_are_repeated(island):
+    script = "from benchmarks.label import kills; print('result', *kills(600, 16, 0.2).values())"
+    after_worker, after_command, most_at_once = map(
+        int, island.run(sys.executable, "-c", script).split()[-3:]
+    )
+    assert after_worker + after_command > 0
+    assert max(after_worker, after_command) <= most_at_once == 16
+    assert island.packets_sent() == 0

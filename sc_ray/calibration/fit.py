@@ -1,16 +1,17 @@
 """Calibrating every dimension of a rubric on the dev pairs."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from sc_ray.calibration.checks import run_checks
 from sc_ray.calibration.recipes import candidates_for, fitter_for
 from sc_ray.calibration.select import CalibrateSettings, DimensionFit, HeldOut, select
 from sc_ray.calibration.targets import NO_MAJORITY, Targets
-from sc_ray.data.pairs import languages_of, metric_names
+from sc_ray.data.pairs import Hints, languages_of, metric_names
 from sc_ray.data.splits import group_keys
 from sc_ray.evaluation import scores
 from sc_ray.evaluation.agreement import Agreement, agreement
@@ -27,6 +28,8 @@ class Calibration(BaseModel):
     dev: Agreement
     """Of the out-of-fold verdicts."""
     notes: list[str]
+    out_of_fold: dict[str, Hints] = Field({}, exclude=True)
+    """By pair_id: hints for the dev pairs from fits that never saw them. A saved judge does not keep them."""
 
 
 def require_votes(votes: pd.DataFrame, rubric: Rubric) -> None:
@@ -61,7 +64,7 @@ def fit_calibration(
         )
 
     fits: dict[str, DimensionFit] = {}
-    verdicts = []
+    verdicts, out_of_fold = [], defaultdict[str, Hints](dict)
     for dimension in rubric.names:
         targets = Targets.of(
             table, names, counts.xs(dimension, level="dimension"), groups, dimension != OVERALL
@@ -72,6 +75,9 @@ def fit_calibration(
         verdicts.append(
             pd.DataFrame({"pair_id": targets.pair_ids, "dimension": dimension, "verdict": answers})
         )
+        for mapping in fit.mappings if dimension != OVERALL else ():
+            for row in np.flatnonzero(targets.having(mapping.measures)):
+                out_of_fold[targets.pair_ids[row]][dimension] = tuple(held_out.probabilities[row].tolist())
         if not fit.mappings:
             answer = "undecided" if dimension == OVERALL else "Tie"
             notes.append(f"No measure beats the class frequencies on {dimension}, so it is always {answer}.")
@@ -84,7 +90,7 @@ def fit_calibration(
     dev = agreement(
         predictions[~predictions.pair_id.isin(refused)], votes[votes.dimension.isin(rubric.names)]
     )
-    return Calibration(dimensions=fits, dev=dev, notes=notes)
+    return Calibration(dimensions=fits, dev=dev, notes=notes, out_of_fold=out_of_fold)
 
 
 def _usable(measured: pd.DataFrame, votes: pd.DataFrame, rubric: Rubric, notes: list[str]) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import sys
 import threading
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
@@ -21,7 +21,12 @@ app = App(
 Pairs = Annotated[str, Parameter(help="The pairs table.")]
 Votes = Annotated[str, Parameter(help="The listeners' votes.")]
 SplitVotes = Annotated[str | None, Parameter(help="The listeners' votes, if the pairs have no split column.")]
-Judge = Annotated[str, Parameter(help="A judge's folder.")]
+Judge = Annotated[str, Parameter(help="A judge's folder, gemini:MODEL or openai:MODEL[@URL].")]
+Hints = Annotated[
+    str | None, Parameter(help="A judge's folder, whose probabilities a hosted judge is shown.")
+]
+DryRun = Annotated[bool, Parameter(help="Estimate a hosted judge's tokens and cost, and send nothing.")]
+MaxCost = Annotated[float | None, Parameter(help="Stop before a hosted judge costs more than this.")]
 ConfigFile = Annotated[str | None, Parameter(help="A config file, as for run.")]
 Overrides = Annotated[list[str] | None, Parameter(name="--set", help="KEY=VALUE, to change one setting.")]
 RunFolder = Annotated[str, Parameter(help="A new folder, or an earlier run to resume.")]
@@ -50,6 +55,7 @@ def run(
     out: RunFolder,
     labels: Annotated[str | None, Parameter(help="Train on these labels instead of making them.")] = None,
     only: Annotated[str | None, Parameter(help="Run just this stage.")] = None,
+    max_cost: MaxCost = None,
     overrides: Overrides = None,
 ) -> None:
     """Run the stages of a config. A rerun does only what has changed.
@@ -58,7 +64,7 @@ def run(
     """
     from sc_ray.cli.printing import print_report
 
-    print_report(sc_ray.run(config, pairs, votes, out, labels, only, overrides or ()), out)
+    print_report(sc_ray.run(config, pairs, votes, out, labels, only, _with_limit(overrides, max_cost)), out)
 
 
 @app.command
@@ -118,16 +124,31 @@ def label(
     votes: SplitVotes = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
+    hints: Hints = None,
+    dry_run: DryRun = False,
+    max_cost: MaxCost = None,
 ) -> None:
     """Write verdicts and rationales for the train split.
 
     Example: sc-ray label pairs.csv --judge my-judge --out labels.jsonl
     """
     from sc_ray.cli.printing import print_grid
+    from sc_ray.recipe.config import load_config
     from sc_ray.reports.stages import labels_grid
 
-    labels = sc_ray.label(pairs, judge, out, votes, config, overrides or ())
+    sets = _with_limit(overrides, max_cost)
+    if dry_run:
+        settings = load_config(config, sets).label
+        asked = settings.model_dump(include={"both_orders", "samples"})
+        usage = sc_ray.estimate(
+            pairs, judge, "train", votes, hints=hints, config=config, overrides=sets, **asked
+        )
+        print(f"Estimate: {usage}.")
+        return
+    labels = sc_ray.label(pairs, judge, out, votes, config, sets, hints=hints)
     print_grid(labels_grid(labels.summary))
+    if labels.summary.usage:
+        print(f"\nUsed: {labels.summary.usage}.")
     if not labels.kept:
         raise UserError("No label was kept. The .rejected.jsonl file beside the labels says why.")
 
@@ -146,6 +167,9 @@ def judge(
     temperature: Annotated[float | None, Parameter(help="For --samples. By default 0.7.")] = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
+    hints: Hints = None,
+    dry_run: DryRun = False,
+    max_cost: MaxCost = None,
 ) -> None:
     """Write a judge's votes on a table of pairs.
 
@@ -153,19 +177,16 @@ def judge(
     """
     from sc_ray.cli.printing import print_batch
 
-    table = sc_ray.judge(
-        pairs,
-        judge,
-        out,
-        split,
-        votes,
-        both_orders=both_orders,
-        samples=samples,
-        temperature=temperature,
-        config=config,
-        overrides=overrides or (),
-    )
-    print_batch("Judged", table, out)
+    options: dict[str, Any] = {"hints": hints, "both_orders": both_orders, "samples": samples}
+    options |= {"temperature": temperature, "config": config, "overrides": _with_limit(overrides, max_cost)}
+    if dry_run:
+        print(f"Estimate: {sc_ray.estimate(pairs, judge, split, votes, **options)}.")
+    else:
+        print_batch("Judged", sc_ray.judge(pairs, judge, out, split, votes, **options), out)
+
+
+def _with_limit(overrides: list[str] | None, max_cost: float | None) -> list[str]:
+    return [*(overrides or ()), *[f"hosted.max_cost={max_cost}"] * (max_cost is not None)]
 
 
 @app.command
@@ -272,7 +293,7 @@ def rank(
 
 @app.command
 def serve(
-    judges: Annotated[list[str], Parameter(help="Judges' folders, each as FOLDER or NAME=FOLDER.")],
+    judges: Annotated[list[str], Parameter(help="Judges, each as JUDGE or NAME=JUDGE.")],
     /,
     *,
     port: int = 8000,

@@ -31,7 +31,7 @@ def print_report(report: Report | None, out: str) -> None:
     if report is None:
         print(f"The stage is in {out}. Run without --only to bring judge/ and the report up to date.")
         return
-    for grid in stages.judge_grids(report):
+    for grid in [*stages.judge_grids(report), *stages.labeler_grids(report)]:
         print_grid(grid)
     print(f"\n{words.verdict(report)}", *words.run_findings(report), *report.notes, sep="\n")
     print(f"Judge: {out}/judge\nReport: {out}/report.html")

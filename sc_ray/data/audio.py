@@ -5,6 +5,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
+from typing import cast
 
 import av
 import numpy as np
@@ -79,17 +80,6 @@ class Clip:
             raise RowError(f"{self.name} is silent, or its channels cancel out. Replace it.")
         return mono, rate
 
-    def flac(self) -> bytes:
-        """In mono, as a file that any browser plays."""
-        mono, rate = self.mono()
-        buffer = io.BytesIO()
-        with av.open(buffer, "w", format="flac") as file:
-            stream = file.add_stream("flac", rate=rate, layout="mono")
-            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(mono[None]), format="flt", layout="mono")
-            frame.sample_rate, frame.pts = rate, 0
-            file.mux([*stream.encode(frame), *stream.encode(None)])
-        return buffer.getvalue()
-
     def _bytes(self) -> bytes:
         if self.source == "":
             raise RowError(f"{self.name} is blank. Give the path of a clip.")
@@ -136,6 +126,16 @@ class Clip:
     def _check_length(self, seconds: float) -> None:
         if seconds > MAX_SECONDS + 0.1:  # Encoders pad the end by a few hundredths of a second.
             raise RowError(f"{self.name} is longer than {MAX_SECONDS // 60} minutes, the limit. Split it.")
+
+
+def encode_audio(mono: np.ndarray, rate: int, container: str, codec: str) -> bytes:
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format=container) as file:
+        stream = cast(av.AudioStream, file.add_stream(codec, rate=rate, layout="mono"))
+        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(mono[None]), format="flt", layout="mono")
+        frame.sample_rate, frame.pts = rate, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    return buffer.getvalue()
 
 
 _FULL_SCALE = {"float16": 1, "float32": 1, "float64": 1, "int16": 2**15, "int32": 2**31}

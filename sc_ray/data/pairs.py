@@ -36,6 +36,9 @@ _LANGUAGE_NAMES = {"en": ("english", "eng"), "es": ("spanish", "spa"), "ja": ("j
 _OTHER_SIDE = {f"{kind}_{a}": f"{kind}_{b}" for kind in ("candidate", "text") for a, b in ("ab", "ba")}
 METRIC = re.compile(r"(metric_.+)_[ab]")
 
+Hints = dict[str, tuple[float, float, float]]
+"""Another judge's probabilities of A, Tie and B, by dimension."""
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -46,6 +49,7 @@ class Pair:
     texts: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, tuple[float, float]] = field(default_factory=dict)
     """The user's own numbers for A and B."""
+    hints: Hints | None = None
 
     def language(self, column: str) -> str:
         """A language column's code without its region, or nothing."""
@@ -62,10 +66,11 @@ class Pair:
             {_OTHER_SIDE.get(column, column): clip for column, clip in self.clips.items()},
             {_OTHER_SIDE.get(column, column): text for column, text in self.texts.items()},
             {name: (b, a) for name, (a, b) in self.metrics.items()},
+            self.hints and {name: (b, tie, a) for name, (a, tie, b) in self.hints.items()},
         )
 
     def content(self) -> list[object]:
-        """All that can affect a verdict, with audio by content and not by name."""
+        """All of its row that can affect a verdict, with audio by content and not by name."""
         return [{column: _identity(clip) for column, clip in self.clips.items()}, self.texts, self.metrics]
 
     def candidates(self) -> frozenset[str]:

@@ -12,7 +12,7 @@ from sc_ray.data.audio import Audio, Clip
 from sc_ray.data.pairs import Pair, texts_of
 from sc_ray.data.predictions import SWAPPED
 from sc_ray.data.votes import COLUMNS
-from sc_ray.rubric.rubric import Choice, Rubric
+from sc_ray.rubric.rubric import CHOICES, Choice, Rubric
 from sc_ray.runtime.errors import RowError, UserError
 
 
@@ -36,6 +36,21 @@ class Judgment(BaseModel):
     """About the reference."""
     error: str = ""
 
+    def mirrored(self) -> "Judgment":
+        """A judgment of the swapped pair, with A and B named as in the pair itself."""
+        verdicts = {
+            name: item.model_copy(
+                update={
+                    "verdict": CHOICES[::-1][CHOICES.index(item.verdict)],
+                    "p_a": item.p_b,
+                    "p_b": item.p_a,
+                    "rationale": f"With A and B exchanged: {item.rationale}",
+                }
+            )
+            for name, item in self.verdicts.items()
+        }
+        return self.model_copy(update={"verdicts": verdicts})
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -43,7 +58,9 @@ class Sampling:
     temperature: float
 
     @classmethod
-    def of(cls, samples: int | None, temperature: float | None) -> "Sampling":
+    def of(cls, samples: int | None, temperature: float | None) -> "Sampling | None":
+        if samples is None and temperature is None:
+            return None
         temperature = 0.7 if temperature is None else temperature
         if samples is None or not 2 <= samples <= 100 or not 0.01 <= temperature <= 2:
             raise UserError("Voting takes --samples from 2 to 100, and a --temperature from 0.01 to 2.")
@@ -115,20 +132,21 @@ def votes_table(rater: str, rubric: Rubric, judgments: Mapping[str, Judgment]) -
     )
 
 
+def in_orders(pairs: Sequence[Pair], both: bool) -> list[Pair]:
+    return [*pairs, *(pair.swapped() for pair in pairs if both)]
+
+
+def judge_orders(judge: Judge, pairs: Sequence[Pair], both: bool) -> list[list[Judgment]]:
+    """The judgments as the pairs are given and, with `both`, those with B presented first."""
+    judgments = judge.judge_many(in_orders(pairs, both))
+    return [judgments[: len(pairs)], *[[item.mirrored() for item in judgments[len(pairs) :]]] * both]
+
+
 def judge_table(judge: Judge, pairs: Sequence[Pair], both_orders: bool = False) -> pd.DataFrame:
     """With `both_orders`, the verdicts with B presented first follow, as those of a second rater."""
     ids = [pair.pair_id for pair in pairs]
-    judgments = judge.judge_many([*pairs, *(pair.swapped() for pair in pairs if both_orders)])
-    table = votes_table(judge.name, judge.rubric, dict(zip(ids, judgments[: len(ids)], strict=True)))
-    if not both_orders:
-        return table
-    heard = votes_table(
-        judge.name + SWAPPED, judge.rubric, dict(zip(ids, judgments[len(ids) :], strict=True))
+    tables = (
+        votes_table(judge.name + suffix, judge.rubric, dict(zip(ids, judgments, strict=True)))
+        for suffix, judgments in zip(("", SWAPPED), judge_orders(judge, pairs, both_orders), strict=False)
     )
-    mapped_back = heard.assign(
-        verdict=heard.verdict.replace({"A": "B", "B": "A"}),
-        p_a=heard.p_b,
-        p_b=heard.p_a,
-        rationale=heard.rationale.where(heard.error != "", "With A and B exchanged: " + heard.rationale),
-    )
-    return pd.concat([table, mapped_back], ignore_index=True)
+    return pd.concat(tables, ignore_index=True)

@@ -1,7 +1,9 @@
 """Labeling is judging, then a filter, then the training format of the paper's authors."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import pandas as pd
 from pydantic import BaseModel, Field
@@ -10,7 +12,10 @@ from sc_ray.data import speechcritic
 from sc_ray.data.pairs import AUDIO_COLUMNS, Pair, hash_clips, pairs_of, read_pairs, relative_to
 from sc_ray.data.study import Study
 from sc_ray.data.tables import Record, TableError, read_records
-from sc_ray.judges.judge import Judge, Judgment
+from sc_ray.judges.hints import cites_hints
+from sc_ray.judges.hosted.judge import HostedJudge
+from sc_ray.judges.hosted.settings import Usage
+from sc_ray.judges.judge import Judge, Judgment, Sampling, judge_orders
 from sc_ray.rubric.reply import Reply, ReplyError, parse_reply, write_reply
 from sc_ray.rubric.rubric import OVERALL, Dimension, Rubric
 from sc_ray.runtime import storage
@@ -23,6 +28,18 @@ _TRANSCRIPTS = {"source_text": "source", "target_text": "target", "text_a": "tex
 class LabelSettings(Settings):
     min_confidence: float = Field(0.6, ge=0, le=1)
     """A label is kept if the judge gives its Overall verdict at least this probability."""
+    both_orders: bool = False
+    """Also ask with B first, and keep a label only if Overall is the same."""
+    samples: int | None = Field(None, ge=2, le=100)
+    """Let this many sampled replies vote."""
+    judge: str | None = None
+    """In a run: a hosted labeler in place of the calibrated judge."""
+    hints: bool = True
+    """In a run: whether that labeler gets the calibrated judge's hints."""
+
+    @property
+    def sampling(self) -> Sampling | None:
+        return Sampling.of(self.samples, None)
 
 
 class LabelSummary(BaseModel):
@@ -31,6 +48,8 @@ class LabelSummary(BaseModel):
     """By reason."""
     balance: dict[str, dict[str, int]]
     """How often each verdict was kept, by dimension."""
+    usage: Usage | None = None
+    """Of a hosted judge."""
 
 
 @dataclass(frozen=True)
@@ -46,20 +65,25 @@ class Example:
     reply: Reply
 
 
-def label_table(judge: Judge, table: pd.DataFrame, settings: LabelSettings, folder: str) -> Labels:
-    """Label these pairs. Audio paths are written for a file in `folder`."""
+def label_table(
+    judge: Judge, table: pd.DataFrame, pairs: Sequence[Pair], settings: LabelSettings, folder: str
+) -> Labels:
+    """Label the table, whose `pairs` may have hints. Audio paths are written for a file in `folder`."""
     kept, rejected = [], []
     balance: dict[str, Counter[str]] = {name: Counter() for name in judge.rubric.names}
     rows = relative_to(table, folder).fillna("").to_dict("records")
-    for row, judgment in zip(rows, judge.judge_many(pairs_of(table)), strict=True):
-        if reason := _objection(judgment, settings):
-            rejected.append({"pair_id": row["pair_id"], "reason": reason, **judgment.model_dump()})
+    orders = judge_orders(judge, pairs, settings.both_orders)
+    for row, pair, judgment, *swapped in zip(rows, pairs, *orders, strict=True):
+        if reason := _objection(pair, [judgment, *swapped], settings):
+            shown = next((item for item in swapped if item.error), judgment)
+            rejected.append({"pair_id": row["pair_id"], "reason": reason, **shown.model_dump()})
             continue
         kept.append(_record(row, judge.rubric, judgment))
         for name, verdict in judgment.verdicts.items():
             balance[name][verdict.verdict] += 1
     reasons = Counter(record["reason"] for record in rejected)
     summary = LabelSummary(kept=len(kept), rejected=reasons, balance={k: dict(v) for k, v in balance.items()})
+    summary.usage = judge.bill.model_copy() if isinstance(judge, HostedJudge) else None
     return Labels(kept, rejected, summary)
 
 
@@ -96,13 +120,17 @@ def without_held_out(examples: list[Example], study: Study) -> list[Example]:
     ]
 
 
-def _objection(judgment: Judgment, settings: LabelSettings) -> str:
-    if judgment.error:
+def _objection(pair: Pair, orders: list[Judgment], settings: LabelSettings) -> str:
+    if any(judgment.error for judgment in orders):
         return "error"
-    overall = judgment.verdicts[OVERALL]
-    if overall.undecided:
+    overall = [judgment.verdicts[OVERALL] for judgment in orders]
+    if any(item.undecided for item in overall):
         return "undecided"
-    return "low confidence" if max(overall.p_a, overall.p_b) < settings.min_confidence else ""
+    if len({item.verdict for item in overall}) > 1:
+        return "orders disagree"
+    if fmean(item.p_a if item.verdict == "A" else item.p_b for item in overall) < settings.min_confidence:
+        return "low confidence"
+    return "cites hints" if pair.hints is not None and cites_hints(orders[0]) else ""
 
 
 def _record(row: Record, rubric: Rubric, judgment: Judgment) -> Record:

@@ -5,8 +5,12 @@ from collections.abc import Mapping
 from pydantic import ValidationError
 
 from sc_ray.judges.calibrated import CalibratedCard, CalibratedJudge
+from sc_ray.judges.hosted.endpoint import Endpoint, is_hosted
+from sc_ray.judges.hosted.judge import HostedJudge
+from sc_ray.judges.hosted.settings import HostedSettings, Usage
 from sc_ray.judges.judge import Judge
 from sc_ray.judges.trained import TrainedCard, TrainedJudge
+from sc_ray.rubric.rubric import Rubric, paper_rubric
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.storage import Location
@@ -19,8 +23,19 @@ def save_judge(folder: Location, card: Card, files: Mapping[str, bytes]) -> None
     Folder(folder, "judge").save(files, card.model_dump(mode="json"))
 
 
-def load_judge(judge: Location) -> Judge:
-    """Open a judge's folder, local or at a URI."""
+def load_judge(
+    judge: Location,
+    rubric: Rubric | None = None,
+    hosted: HostedSettings | None = None,
+    bill: Usage | None = None,
+) -> Judge:
+    """Open a judge's folder, local or at a URI, or `gemini:MODEL` or `openai:MODEL[@URL]`.
+
+    The other arguments are for a hosted judge, which has no rubric of its own and adds its usage to `bill`.
+    """
+    if is_hosted(judge):
+        endpoint = Endpoint.parse(str(judge))
+        return HostedJudge(endpoint, rubric or paper_rubric(), hosted or HostedSettings(), bill or Usage())
     card, files = read_judge(judge)
     return CalibratedJudge(card) if isinstance(card, CalibratedCard) else TrainedJudge(card, files)
 

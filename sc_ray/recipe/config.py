@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 
 import pandas as pd
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from sc_ray.calibration.select import CalibrateSettings
 from sc_ray.data.layout import Tables
 from sc_ray.evaluation.evaluate import EvaluateSettings
+from sc_ray.judges.hosted.endpoint import is_hosted
+from sc_ray.judges.hosted.settings import HostedSettings
 from sc_ray.judges.labels import LabelSettings
 from sc_ray.measures.catalogue import MeasureSettings
 from sc_ray.model.base import ModelSettings
-from sc_ray.rubric.rubric import Rubric, load_rubric, rubric_of
+from sc_ray.rubric.rubric import Rubric, load_rubric, paper_rubric, rubric_of
 from sc_ray.runtime.settings import Settings, load_settings
 from sc_ray.runtime.storage import Location
 from sc_ray.training.settings import SftSettings
@@ -30,6 +32,9 @@ class Config(Settings):
     measure: MeasureSettings = MeasureSettings()
     calibrate: CalibrateSettings = CalibrateSettings()
     label: LabelSettings = LabelSettings()
+    labelers: tuple[str, ...] = ()
+    """Hosted judges to compare on the dev pairs, with and without hints."""
+    hosted: HostedSettings = HostedSettings()
     model: ModelSettings = ModelSettings()
     sft: SftSettings = SftSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
@@ -46,8 +51,21 @@ class Config(Settings):
             raise ValueError("A run needs calibrate or sft, which make a judge")
         return stages
 
-    def rubric_for(self, dev_votes: pd.DataFrame) -> Rubric:
-        return load_rubric(self.rubric) if self.rubric else rubric_of(dev_votes.dimension.unique())
+    @model_validator(mode="after")
+    def _hosted_judges(self) -> "Config":
+        for name in [*self.labelers, *filter(None, [self.label.judge])]:
+            if not is_hosted(name):
+                raise ValueError("labelers and label.judge take gemini:MODEL or openai:MODEL[@URL]")
+        if len({name.partition("@")[0] for name in self.labelers}) < len(self.labelers):
+            raise ValueError("labelers names one model twice")
+        if self.labelers and "calibrate" not in self.stages:
+            raise ValueError("labelers needs the calibrate stage, which gives the hints")
+        return self
+
+    def rubric_for(self, votes: pd.DataFrame | None) -> Rubric:
+        if self.rubric:
+            return load_rubric(self.rubric)
+        return paper_rubric() if votes is None else rubric_of(votes.dimension.unique())
 
 
 def load_config(path: Location | None, overrides: Sequence[str]) -> Config:

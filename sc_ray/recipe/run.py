@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sc_ray.calibration.fit import require_votes
 from sc_ray.data.study import Study, read_study
 from sc_ray.evaluation.evaluate import slicings
+from sc_ray.judges.hosted.settings import Usage
 from sc_ray.judges.labels import Example, read_labels, without_held_out
 from sc_ray.recipe import steps
 from sc_ray.recipe.config import Config, load_config
@@ -51,14 +52,16 @@ def run(
 
     stages, dev = Stages(folder, only), study.dev()
     wanted = plan[: plan.index(only) + 1] if only else plan
-    judges = {}
+    judges, bill = {}, Usage()
     if "measure" in wanted:
         measured = steps.measure(stages, settings, dev)
     if "calibrate" in wanted:
-        steps.calibrate(stages, settings, rubric, measured, dev)
+        hints = steps.calibrate(stages, settings, rubric, measured, dev)
         judges["calibrated"] = "calibrate"
+    if "labelers" in wanted:
+        report.labelers = steps.labelers(stages, settings, rubric, hints, dev, bill)
     if "label" in wanted:
-        report.labels = steps.label(stages, settings, study.only("train").pairs)
+        report.labels = steps.label(stages, settings, rubric, study.only("train").pairs, bill)
     if "sft" in wanted:
         examples = given or _own_examples(stages, report, rubric)
         report.training = steps.sft(stages, settings, rubric, examples, dev).metrics
@@ -86,6 +89,8 @@ def _plan(config: Config, labels: Location | None, only: str | None, report: Rep
             )
             note(report.notes[-1])
     plan: list[str] = [name for name in config.stages if name not in idle]
+    if config.labelers:
+        plan.insert(plan.index("calibrate") + 1, "labelers")
     if only and only not in plan:
         raise UserError(f"--only {only}: the stages of this run are {', '.join(plan)}.")
     return plan

@@ -6,11 +6,15 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from sc_ray.data.pairs import AUDIO_COLUMNS, TEXT_COLUMNS, Pair, hash_clips, pairs_of, relative_to
+from sc_ray.data.pairs import AUDIO_COLUMNS, TEXT_COLUMNS, Hints, Pair, hash_clips, pairs_of, relative_to
 from sc_ray.data.predictions import read_predictions
 from sc_ray.data.splits import group_keys
 from sc_ray.data.study import Study
 from sc_ray.data.tables import encode_records, encode_table
+from sc_ray.evaluation.evaluate import score_predictions
+from sc_ray.judges.hints import hints_from, with_hints
+from sc_ray.judges.hosted.endpoint import Endpoint
+from sc_ray.judges.hosted.settings import Usage
 from sc_ray.judges.judge import judge_table
 from sc_ray.judges.labels import Example, LabelSummary, label_table
 from sc_ray.judges.saved import load_judge
@@ -20,12 +24,14 @@ from sc_ray.model.base import pinned
 from sc_ray.recipe.commands import save_calibrated
 from sc_ray.recipe.config import Config
 from sc_ray.recipe.stages import Stages
-from sc_ray.rubric.prompt import system_prompt
+from sc_ray.reports.report import Labeler
+from sc_ray.rubric.prompt import hints_text, system_prompt
 from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime.folders import Folder
 from sc_ray.training.stage import History, train_judge
 
 LABELS = "labels.jsonl"
+_HINTS = "dev-hints.json"
 
 
 def measure(stages: Stages, config: Config, dev: Study) -> pd.DataFrame:
@@ -44,25 +50,63 @@ def measure(stages: Stages, config: Config, dev: Study) -> pd.DataFrame:
     return dev.pairs.drop(columns=values.columns, errors="ignore").join(values, on="pair_id")
 
 
-def calibrate(stages: Stages, config: Config, rubric: Rubric, measured: pd.DataFrame, dev: Study) -> None:
+def calibrate(
+    stages: Stages, config: Config, rubric: Rubric, measured: pd.DataFrame, dev: Study
+) -> dict[str, Hints]:
+    """Returns the dev pairs' out-of-fold hints."""
+
     def make(folder: Folder) -> dict[str, bytes]:
-        save_calibrated(folder / "judge", measured, dev.votes, rubric, config)
-        return {}
+        calibration = save_calibrated(folder / "judge", measured, dev.votes, rubric, config)
+        return {_HINTS: json.dumps(calibration.out_of_fold).encode()}
 
     ordered = measured.sort_values("pair_id")
     numbers = ordered.set_index("pair_id").select_dtypes(float).to_json(double_precision=15)
     groups = pd.factorize(group_keys(ordered))[0].tolist()
     settings = [config.calibrate.model_dump(), rubric.model_dump()]
     cells = ordered.filter([*TEXT_COLUMNS, "target_text", "system_a", "system_b"]).to_numpy().tolist()
-    stages.ensure(
-        "calibrate", [settings, numbers, cells, (ordered.error == "").tolist(), groups, _votes(dev)], make
-    )
+    inputs = [settings, numbers, cells, (ordered.error == "").tolist(), groups, _votes(dev), _HINTS]
+    return json.loads(stages.ensure("calibrate", inputs, make)[_HINTS])
 
 
-def label(stages: Stages, config: Config, train: pd.DataFrame) -> LabelSummary:
+def labelers(
+    stages: Stages, config: Config, rubric: Rubric, hints: dict[str, Hints], dev: Study, bill: Usage
+) -> dict[str, Labeler]:
+    """Each hosted labeler on the dev pairs, directly and with hints: the paper's Table 2."""
+    pairs = pairs_of(dev.pairs)
+
     def make(folder: Folder) -> dict[str, bytes]:
-        labeler = load_judge(stages.folder("calibrate") / "judge")
-        labels = label_table(labeler, train, config.label, folder.path)
+        files = {}
+        for number, name in enumerate(config.labelers, 1):
+            judge = load_judge(name, rubric, config.hosted, bill)
+            for kind, asked in {"direct": pairs, "hinted": with_hints(pairs, hints)}.items():
+                files[f"{number}-{kind}.csv"] = encode_table(judge_table(judge, asked), ".csv")
+        return files
+
+    asked = [_asked(name, config, rubric) for name in config.labelers]
+    stages.ensure("labelers", [asked, hints, _content(pairs)], make)
+    results = {}
+    for number, name in enumerate(config.labelers, 1):
+        direct, hinted = (
+            read_predictions(stages.folder("labelers") / f"{number}-{kind}.csv")
+            for kind in ("direct", "hinted")
+        )
+        results[Endpoint.parse(name).name] = Labeler(
+            direct=score_predictions(direct, dev), hinted=score_predictions(hinted, dev, direct)
+        )
+    return results
+
+
+def label(stages: Stages, config: Config, rubric: Rubric, train: pd.DataFrame, bill: Usage) -> LabelSummary:
+    settings, pairs = config.label, pairs_of(train)
+
+    def make(folder: Folder) -> dict[str, bytes]:
+        calibrated = load_judge(stages.folder("calibrate") / "judge")
+        labeler = load_judge(settings.judge, rubric, config.hosted, bill) if settings.judge else calibrated
+        labeler = labeler.sampled(settings.sampling) if settings.sampling else labeler
+        asked = (
+            with_hints(pairs, hints_from(calibrated, pairs)) if settings.judge and settings.hints else pairs
+        )
+        labels = label_table(labeler, train, asked, settings, folder.path)
         return {
             LABELS: encode_records(labels.kept),
             "labels.rejected.jsonl": encode_records(labels.rejected),
@@ -71,7 +115,8 @@ def label(stages: Stages, config: Config, train: pd.DataFrame) -> LabelSummary:
 
     # Labels name their clips, so they must be written again when the clips have moved.
     paths = relative_to(train, stages.folder("label").path).filter(AUDIO_COLUMNS).to_numpy().tolist()
-    inputs = [config.label.model_dump(), stages.judge_identity("calibrate"), _content(pairs_of(train)), paths]
+    asked = settings.model_dump() | {"judge": settings.judge and _asked(settings.judge, config, rubric)}
+    inputs = [asked, stages.judge_identity("calibrate"), _content(pairs), paths]
     return LabelSummary.model_validate_json(stages.ensure("label", inputs, make)["summary.json"])
 
 
@@ -107,6 +152,14 @@ def evaluate(
     identities = list(map(stages.judge_identity, judges.values()))
     stages.ensure("evaluate", [identities, _content(pairs), both_orders], make)
     return {name: read_predictions(stages.folder("evaluate") / f"{name}.csv") for name in judges}
+
+
+def _asked(name: str, config: Config, rubric: Rubric) -> list[object]:
+    """What decides a hosted judge's replies, and which of its failures stand."""
+    limits = config.hosted.model_dump(
+        include={"temperature", "max_output_tokens", "attempts", "timeout_seconds"}
+    )
+    return [Endpoint.parse(name).identity, system_prompt(rubric), hints_text(rubric, {}), limits]
 
 
 def _content(pairs: list[Pair]) -> dict[str, object]:

@@ -3,7 +3,6 @@
 import pandas as pd
 from pydantic import BaseModel, Field
 
-from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import AUDIO_COLUMNS, SYSTEMS, pairs_of
 from sc_ray.data.study import Study
 from sc_ray.evaluation import scores
@@ -30,9 +29,6 @@ class Disagreement(BaseModel):
     dimensions: list[Contrast]
     clips: dict[str, str] = Field({}, exclude=True)
     """Paths by column. They stay out of `report.json`, which may be shared."""
-
-    def clip(self, column: str) -> Clip:
-        return Clip(self.clips[column], self.clips[column])
 
 
 def worst_disagreements(predictions: pd.DataFrame, study: Study) -> list[Disagreement]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sc_ray.data.audio import Clip, encode_audio
 from sc_ray.evaluation.confidence import Confidence
 from sc_ray.reports import evaluation, stages, words
 from sc_ray.reports.grid import percent
@@ -76,10 +77,11 @@ def _audio(report: Report) -> dict[str, str]:
     urls: dict[str, str] = {}
     for item in report.disagreements:
         with suppress(RowError):  # A judge may have answered without a clip that cannot be read.
-            more = {
-                path: base64.b64encode(item.clip(column).flac()).decode()
-                for column, path in item.clips.items()
-            }
+            more = {path: base64.b64encode(_flac(path)).decode() for path in item.clips.values()}
             if sum(map(len, (urls | more).values())) <= _AUDIO_BYTES:
                 urls |= more
     return {path: f"data:audio/flac;base64,{data}" for path, data in urls.items()}
+
+
+def _flac(path: str) -> bytes:
+    return encode_audio(*Clip(path, path).mono(), "flac", "flac")

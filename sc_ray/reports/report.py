@@ -18,6 +18,13 @@ class JudgeFigures(BaseModel):
     """Its `against` is this judge minus the best one."""
 
 
+class Labeler(BaseModel):
+    """A hosted judge on the dev pairs. The `against` of `hinted` is hinted minus direct."""
+
+    direct: Evaluation
+    hinted: Evaluation
+
+
 class Report(BaseModel):
     best: str = ""
     """The judge in `judge/`, chosen on dev."""
@@ -28,6 +35,7 @@ class Report(BaseModel):
     """Of the systems on the test pairs, by the `listeners` and by the best `judge`."""
     disagreements: list[Disagreement] = []
     calibration: Calibration | None = None
+    labelers: dict[str, Labeler] = {}
     labels: LabelSummary | None = None
     training: list[dict[str, Any]] = []
     notes: list[str]

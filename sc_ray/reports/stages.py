@@ -1,8 +1,9 @@
 """What the stages of a run found, as grids."""
 
 from sc_ray.calibration.fit import Calibration
+from sc_ray.evaluation.agreement import Agreement
 from sc_ray.judges.labels import LabelSummary
-from sc_ray.reports.evaluation import agreement_grid, clusters_phrase, differences_grid
+from sc_ray.reports.evaluation import HEADLINES, agreement_grid, clusters_phrase, differences_grid
 from sc_ray.reports.grid import Grid, percent
 from sc_ray.reports.report import Report
 from sc_ray.rubric.rubric import CHOICES, OVERALL
@@ -48,7 +49,27 @@ def calibration_grids(calibration: Calibration) -> list[Grid]:
 def labels_grid(summary: LabelSummary) -> Grid:
     rejected = "".join(f", {count} rejected ({reason})" for reason, count in summary.rejected.items())
     rows = [[name, *(str(counts.get(c, 0)) for c in CHOICES)] for name, counts in summary.balance.items()]
-    return Grid(f"Labels: {summary.kept} kept{rejected}", ["Dimension", *CHOICES], rows)
+    share = summary.kept / max(1, summary.kept + sum(summary.rejected.values()))
+    return Grid(f"Labels: {summary.kept} kept ({share:.0%}){rejected}", ["Dimension", *CHOICES], rows)
+
+
+def labeler_grids(report: Report) -> list[Grid]:
+    if not report.labelers:
+        return []
+    raters: dict[str, Agreement] = {"calibrated": report.judges["calibrated"].dev}
+    for name, labeler in report.labelers.items():
+        raters |= {name: labeler.direct, f"{name} with hints": labeler.hinted}
+    rows = [
+        [name, *(percent(getattr(figures, key)) for key in HEADLINES), str(figures.unanswered)]
+        for name, figures in raters.items()
+    ]
+    return [
+        Grid("Labelers on dev, with out-of-fold hints", ["", *HEADLINES.values(), "Unanswered"], rows),
+        *(
+            differences_grid(f"What hints add to {name}", item.hinted.against or {})
+            for name, item in report.labelers.items()
+        ),
+    ]
 
 
 def judge_grids(report: Report) -> list[Grid]:

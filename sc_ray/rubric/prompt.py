@@ -17,6 +17,11 @@ Take each dimension on its own. Give what you heard, with words or times where y
 or tie if a listener would have no preference.
 """
 
+_HINTS = """\
+Hints follow: how likely listeners are to choose each answer, going by acoustic measures alone. They can be \
+wrong and do not bind you. Decide by ear, and write as if you had never seen them.
+"""
+
 # Each clip's column, its heading, and the columns of its language and its transcript.
 _CLIPS = (
     ("reference", "Reference", "source_language", "source_text"),
@@ -39,8 +44,24 @@ def system_prompt(rubric: Rubric) -> str:
     return f"{_TASK}\n{questions}{overall}\n\nReply in this form, with your answer in place of X:\n{form}"
 
 
-def user_turn(clips: Mapping[str, Audio], texts: Mapping[str, str]) -> list[str | Audio]:
-    """Text and audio in turn, starting and ending with text. Both arguments are keyed by column."""
+def hints_text(rubric: Rubric, hints: Mapping[str, tuple[float, float, float]] | None) -> str:
+    """The probabilities of A, Tie and B on each dimension. Overall never has a hint."""
+    if hints is None:
+        return ""
+    lines = (
+        f"{code} {item.title}: "
+        + (
+            "A {:.2f}, tie {:.2f}, B {:.2f}\n".format(*hints[item.name])
+            if item.name in hints
+            else "unknown\n"
+        )
+        for code, item in rubric.codes.items()
+    )
+    return _HINTS + "".join(lines)
+
+
+def user_turn(clips: Mapping[str, Audio], texts: Mapping[str, str], hints: str = "") -> list[str | Audio]:
+    """Text and audio in turn, starting and ending with text. Clips and texts are keyed by column."""
     parts: list[str | Audio] = []
     text = ""
     for column, heading, language, transcript in _CLIPS:
@@ -48,4 +69,4 @@ def user_turn(clips: Mapping[str, Audio], texts: Mapping[str, str]) -> list[str 
             spoken_in = f" ({texts[language]})" if language in texts else ""
             parts += [f"{text}{heading}{spoken_in}: ", clips[column]]
             text = f"\nTranscript: {texts[transcript]}\n" if transcript in texts else "\n"
-    return [*parts, f"{text}Compare A and B."]
+    return [*parts, f"{text}{hints}Compare A and B."]

@@ -3,7 +3,8 @@
 import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
 
 from sc_ray.runtime.cluster import cluster
 from sc_ray.runtime.errors import UserError
@@ -17,9 +18,16 @@ def shards_of(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 
 def map_shards(
-    build: Callable[[], Callable[[Item], Result]], shards: Sequence[Item], wants_gpu: bool = False
+    build: Callable[[], Callable[[Item], Result]],
+    shards: Sequence[Item],
+    wants_gpu: bool = False,
+    most_workers: int | None = None,
 ) -> Iterator[tuple[int, Result]]:
-    """Yield each shard's position and result once, as they finish. Each worker calls `build` once."""
+    """Yield each shard's position and result once, as they finish. Each worker calls `build` once.
+
+    On a cluster the pool follows the backlog, from one worker up to `most_workers` even if the cluster must
+    grow for that, or else up to what the cluster has now.
+    """
     if not shards:
         return
     with cluster() as resources:
@@ -32,7 +40,10 @@ def map_shards(
         logging.getLogger("ray.data").setLevel(logging.ERROR)
 
         on_gpu = wants_gpu and resources.gpus > 0
-        workers = max(1, min(len(shards), resources.gpus if on_gpu else resources.cpus))
+        room = resources.gpus if on_gpu else resources.cpus
+        if most_workers:
+            room = min(room, most_workers) if resources.embedded else most_workers
+        workers = max(1, min(len(shards), room))
         rows = [{"position": position, "shard": pickle.dumps(shard)} for position, shard in enumerate(shards)]
         dataset = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
             _Worker,
@@ -52,6 +63,36 @@ def map_shards(
                 if row["position"] not in seen:
                     seen.add(row["position"])
                     yield row["position"], result
+
+
+@contextmanager
+def shared(kind: type[Item], *arguments: object) -> Iterator[Item]:
+    """One object with async methods, which every worker can call. It lives on this node, near its disk."""
+    with cluster():
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        remote: Any = ray.remote(num_cpus=0, max_concurrency=1_000_000, scheduling_strategy=here)(kind)
+        actor = remote.remote(*arguments)
+        try:
+            yield cast(Item, _Proxy(actor))
+        finally:
+            ray.kill(actor)
+
+
+class _Proxy:
+    def __init__(self, actor: Any) -> None:
+        self._actor = actor
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+
+        async def call(*arguments: object) -> Any:
+            return await getattr(self._actor, name).remote(*arguments)
+
+        return call
 
 
 class _Worker:

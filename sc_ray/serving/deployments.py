@@ -11,6 +11,7 @@ from ray.serve.handle import DeploymentHandle
 from sc_ray.data.pairs import Pair
 from sc_ray.judges.judge import Judge, Judgment
 from sc_ray.judges.trained import BATCH_PAIRS, TrainedJudge
+from sc_ray.runtime.errors import UserError
 from sc_ray.serving.forms import read_pair
 
 api = FastAPI(title="sc-ray", docs_url=None, redoc_url=None)
@@ -29,7 +30,10 @@ class JudgeReplica:
 
     @serve.batch(max_batch_size=BATCH_PAIRS, batch_wait_timeout_s=0.005)
     async def __call__(self, pairs: list[Pair]) -> list[Judgment]:
-        return await asyncio.to_thread(self._judge.judge, pairs)
+        try:
+            return await asyncio.to_thread(self._judge.judge, pairs)
+        except UserError as error:  # A hosted judge's key or quota.
+            return [Judgment(error=str(error))] * len(pairs)
 
 
 @serve.deployment(max_ongoing_requests=256, ray_actor_options={"num_cpus": 0}, logging_config=_QUIET)

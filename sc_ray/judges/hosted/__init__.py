@@ -1,0 +1,1 @@
+"""Judges behind an API: Gemini, or any OpenAI-compatible endpoint."""

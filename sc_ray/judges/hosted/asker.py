@@ -1,0 +1,186 @@
+"""Asking a hosted model about a shard of pairs, many at a time, with bounded retries."""
+
+import asyncio
+import random
+import uuid
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TypeVar
+
+from sc_ray.data.audio import RATE, Clip, encode_audio
+from sc_ray.data.pairs import Pair
+from sc_ray.judges.hosted.endpoint import Endpoint
+from sc_ray.judges.hosted.gate import HEARTBEAT_SECONDS, Gate, Outcome
+from sc_ray.judges.hosted.protocol import Failure, Request, Send
+from sc_ray.judges.hosted.settings import HostedSettings, Prices, Usage
+from sc_ray.rubric.prompt import hints_text, system_prompt, user_turn
+from sc_ray.rubric.reply import ReplyError, parse_reply
+from sc_ray.rubric.rubric import Rubric
+from sc_ray.runtime.errors import RowError
+from sc_ray.runtime.store import fingerprint
+
+_CHARACTERS_PER_TOKEN = 4
+_LONGEST_DELAY_SECONDS = 600
+_LONGEST_BACKOFF_SECONDS = 60
+_SPARE_LANES = 4
+"""More than there are places, so that a request is ready whenever a place comes free."""
+
+Result = TypeVar("Result")
+Question = tuple[str, Pair]
+"""A reply's key, and the pair."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    reply: str = ""
+    error: str = ""
+
+
+def run_aside(work: Coroutine[None, None, Result], interrupt: Callable[[], None] = lambda: None) -> Result:
+    """Run on a thread of its own, since the caller's may have an event loop, as in a notebook."""
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(asyncio.run, work).result()
+        except KeyboardInterrupt:
+            interrupt()
+            raise
+
+
+def wav(clip: Clip) -> bytes:
+    return encode_audio(clip.samples(), RATE, "wav", "pcm_s16le")
+
+
+@dataclass(frozen=True)
+class Asker:
+    endpoint: Endpoint
+    rubric: Rubric
+    settings: HostedSettings
+
+    @property
+    def prices(self) -> Prices | None:
+        return self.settings.prices.get(self.endpoint.model)
+
+    def key(self, pair: Pair, sample: int) -> str:
+        """Of all that the model is given. Raises `RowError` if a clip cannot be read."""
+        parts = [part if isinstance(part, str) else [part.digest] for part in self._turn(pair)]
+        asked = [system_prompt(self.rubric), parts, self.settings.temperature]
+        return fingerprint(self.endpoint.identity, asked, sample)
+
+    def request(self, pair: Pair, encode: Callable[[Clip], bytes]) -> Request:
+        parts = [part if isinstance(part, str) else encode(part) for part in self._turn(pair)]
+        settings = self.settings
+        return Request(
+            self.endpoint.model,
+            system_prompt(self.rubric),
+            parts,
+            settings.max_output_tokens,
+            settings.temperature,
+        )
+
+    def estimate(self, request: Request, output_tokens: int) -> Usage:
+        characters = sum(
+            len(part) for part in (request.system_prompt, *request.parts) if isinstance(part, str)
+        )
+        seconds = sum(len(part) for part in request.parts if isinstance(part, bytes)) / (2 * RATE)
+        usage = Usage(
+            requests=1,
+            text_tokens=round(characters / _CHARACTERS_PER_TOKEN),
+            audio_tokens=round(seconds * self.settings.audio_tokens_per_second),
+            output_tokens=output_tokens,
+        )
+        return usage.priced(self.prices)
+
+    def _turn(self, pair: Pair) -> list[str | Clip]:
+        return user_turn(pair.clips, pair.texts, hints_text(self.rubric, pair.hints))
+
+
+class Session:
+    """One worker's dealings with the gate."""
+
+    def __init__(self, asker: Asker, gate: Gate) -> None:
+        self._asker, self._gate, self._name = asker, gate, uuid.uuid4().hex
+        self._stopped = ""
+
+    def __call__(self, questions: Sequence[Question]) -> list[Answer]:
+        return self.ask(questions, lambda done: None)
+
+    def ask(self, questions: Sequence[Question], advance: Callable[[int], None]) -> list[Answer]:
+        def interrupt() -> None:
+            self._stopped = "Interrupted."  # Requests that are paid for are still awaited and stored.
+
+        return run_aside(self._ask_all(questions, advance), interrupt)
+
+    async def _ask_all(self, questions: Sequence[Question], advance: Callable[[int], None]) -> list[Answer]:
+        answers: dict[str, Answer] = {}
+        waiting, encode = iter(questions), lru_cache(maxsize=32)(wav)
+
+        async def lane(send: Send) -> None:
+            for key, pair in waiting:
+                if not self._stopped:
+                    try:
+                        request = await asyncio.to_thread(self._asker.request, pair, encode)
+                        keep = all(clip.is_file for clip in pair.clips.values())
+                        answers[key] = await self._ask(send, key, request, keep)
+                    except RowError as error:
+                        answers[key] = Answer(error=str(error))
+                    advance(1)
+
+        try:
+            async with self._asker.endpoint.connect() as send:
+                await self._gate.beat(self._name)
+                lanes = asyncio.gather(
+                    *(lane(send) for _ in range(self._asker.settings.concurrency + _SPARE_LANES))
+                )
+                while not lanes.done():
+                    await asyncio.wait([lanes], timeout=HEARTBEAT_SECONDS)
+                    await (self._gate.stop(self._stopped) if self._stopped else self._gate.beat(self._name))
+                lanes.result()
+        except Failure as failure:
+            await self._gate.stop(self._asker.endpoint.redacted(str(failure)))
+        return [answers.get(key, Answer(error=self._stopped)) for key, _ in questions]
+
+    async def _ask(self, send: Send, key: str, request: Request, keep: bool) -> Answer:
+        settings = self._asker.settings
+        most_cost = self._asker.estimate(request, settings.max_output_tokens).cost or 0
+        for attempt in range(1, settings.attempts + 1):
+            entry = await self._gate.enter(self._name, key, most_cost)
+            if entry.stored is not None:
+                return Answer(entry.stored)
+            if entry.stopped:
+                self._stopped = entry.stopped
+                return Answer(error=entry.stopped)
+            outcome, failure = await self._attempt(send, request)
+            if failure is None:
+                await self._gate.leave(self._name, key, replace(outcome, keep=keep))
+                return Answer(outcome.reply or "")
+            message = self._asker.endpoint.redacted(str(failure))
+            if failure.fatal or failure.delay > _LONGEST_DELAY_SECONDS:
+                await self._gate.stop(message)
+            is_last = attempt == settings.attempts or failure.fatal or not failure.retry
+            await self._gate.leave(
+                self._name, key, replace(outcome, pause=failure.delay, failure=message * is_last)
+            )
+            if is_last:
+                break
+            backoff = min(settings.backoff_seconds * 2 ** (attempt - 1), _LONGEST_BACKOFF_SECONDS)
+            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+        return Answer(error=f"{message} (attempts: {attempt})")
+
+    async def _attempt(self, send: Send, request: Request) -> tuple[Outcome, Failure | None]:
+        seconds, usage = self._asker.settings.timeout_seconds, Usage(requests=1)
+        try:
+            response = await asyncio.wait_for(send(request), seconds)
+            usage.add(response.usage.priced(self._asker.prices))
+            if response.ending or not response.text.strip():
+                ending = f"was blocked or cut off ({response.ending})" if response.ending else "is empty"
+                raise Failure(f"The reply {ending}.")
+            parse_reply(self._asker.rubric, response.text)
+        except TimeoutError:
+            return Outcome(usage), Failure(f"No reply within {seconds:g} s.")
+        except ReplyError as error:
+            return Outcome(usage), Failure(str(error))
+        except Failure as failure:
+            return Outcome(usage), failure
+        return Outcome(usage, response.text), None

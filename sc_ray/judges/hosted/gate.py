@@ -1,0 +1,103 @@
+"""The one gate that every request passes, in this process or as an actor that all workers share.
+
+It holds the limits, the bill and the store. A reply is stored before its place is given to the next request,
+so a kill can lose no more replies than there are places.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sc_ray.judges.hosted.settings import HostedSettings, Usage
+from sc_ray.runtime.store import Store
+
+REPLIES = "hosted-replies"
+HEARTBEAT_SECONDS = 1
+_DEAD_SECONDS = 15
+_FAILURES_IN_A_ROW = 20
+
+
+@dataclass(frozen=True)
+class Entry:
+    """With neither of these, the request may be sent."""
+
+    stored: str | None = None
+    stopped: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    usage: Usage
+    reply: str | None = None
+    """One that can be read."""
+    keep: bool = False
+    pause: float = 0
+    """Seconds for which no worker should send anything."""
+    failure: str = ""
+    """Set when the request is given up without any reply."""
+
+
+class Gate:
+    def __init__(self, settings: HostedSettings, store: Store, spent: float) -> None:
+        self._settings, self._store, self._spent = settings, store, spent
+        self._usage, self._stopped, self._failures, self._opens_at = Usage(), "", 0, 0.0
+        self._places: dict[tuple[str, str], float] = {}  # The most that each open request can cost.
+        self._seen: dict[str, float] = {}
+        self._queue, self._changed = asyncio.Lock(), asyncio.Event()
+
+    async def enter(self, worker: str, key: str, most_cost: float) -> Entry:
+        # Ray runs a dead worker's whole shard again, and part of it may have been answered.
+        if (stored := await asyncio.to_thread(self._store.get, REPLIES, key)) is not None:
+            return Entry(stored=stored.decode())
+        async with self._queue:
+            while not self._stopped and (seconds := self._wait(most_cost)) > 0:
+                self._changed.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._changed.wait(), min(seconds, HEARTBEAT_SECONDS))
+            if not self._stopped and self._is_alive(worker):
+                self._places[worker, key] = most_cost
+                if rate := self._settings.requests_per_minute:
+                    self._opens_at = time.monotonic() + 60 / rate
+            return Entry(stopped=self._stopped)
+
+    async def leave(self, worker: str, key: str, outcome: Outcome) -> None:
+        self._usage.add(outcome.usage)
+        self._opens_at = max(self._opens_at, time.monotonic() + outcome.pause)
+        self._failures = 0 if outcome.reply else self._failures + bool(outcome.failure)
+        if self._failures >= _FAILURES_IN_A_ROW:
+            await self.stop(f"{self._failures} requests in a row failed. The last: {outcome.failure}")
+        if outcome.reply and outcome.keep:
+            try:
+                await asyncio.to_thread(self._store.put, REPLIES, key, outcome.reply.encode())
+            except Exception as error:  # Whatever the storage raises, paying for more would be waste.
+                await self.stop(f"A reply could not be stored. {error}")
+        self._places.pop((worker, key), None)
+        self._changed.set()
+
+    async def beat(self, worker: str) -> None:
+        self._seen[worker] = time.monotonic()
+
+    async def stop(self, reason: str) -> None:
+        self._stopped = self._stopped or reason
+        self._changed.set()
+
+    async def report(self) -> tuple[Usage, str]:
+        return self._usage, self._stopped
+
+    def _is_alive(self, worker: str) -> bool:
+        return time.monotonic() - self._seen[worker] < _DEAD_SECONDS
+
+    def _wait(self, most_cost: float) -> float:
+        """Seconds until a request of this cost may start, as far as can be known now."""
+        for place in [place for place in self._places if not self._is_alive(place[0])]:
+            self._spent += self._places.pop(place)  # It may have been billed.
+        cap = self._settings.max_cost
+        if cap and self._spent + (self._usage.cost or 0) + sum(self._places.values()) + most_cost > cap:
+            if not self._places:
+                self._stopped = f"One more request could pass the cost limit of {cap:g}. Raise --max-cost."
+                return 0
+            return HEARTBEAT_SECONDS
+        if len(self._places) >= self._settings.concurrency:
+            return HEARTBEAT_SECONDS
+        return self._opens_at - time.monotonic()
