@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import hashlib
 import io
 import re
 import threading
@@ -47,7 +46,7 @@ class Provider:
     fault: Callable[[Heard], str | None] = lambda heard: None
     url: str = ""
     heard: list[Heard] = field(default_factory=list)
-    asked: Counter[bytes] = field(default_factory=Counter)
+    asked: Counter[tuple[object, ...]] = field(default_factory=Counter)
     open: int = 0
     most_open: int = 0
     last_reply_at: float = 0
@@ -62,10 +61,10 @@ class Provider:
 
     async def _answer(self, request: web.Request, is_gemini: bool) -> web.Response:
         began, body = time.time(), await request.json()
-        self.asked[hashlib.sha1(await request.read()).digest()] += 1
         texts, clips = _gemini_parts(body) if is_gemini else _openai_parts(body)
         seconds, levels = zip(*map(_listen, clips), strict=True)
         self.heard.append(heard := Heard(began, request.path, "".join(texts), list(seconds), list(levels)))
+        self.asked[heard.text, *levels] += 1
         key = request.headers.get("x-goog-api-key" if is_gemini else "Authorization", "").removeprefix(
             "Bearer "
         )
@@ -98,9 +97,7 @@ def _gemini_parts(body: Any) -> tuple[list[str], list[bytes]]:
 
 def _openai_parts(body: Any) -> tuple[list[str], list[bytes]]:
     system, user = (message["content"] for message in body["messages"])
-    clips = [
-        base64.b64decode(part["input_audio"]["data"], validate=True) for part in user if "text" not in part
-    ]
+    clips = [base64.b64decode(part["input_audio"]["data"]) for part in user if "text" not in part]
     return [system, *(part["text"] for part in user if "text" in part)], clips
 
 
@@ -109,7 +106,7 @@ def _listen(clip: bytes) -> tuple[float, float]:
         samples = np.frombuffer(file.readframes(file.getnframes()), np.int16)
         if (file.getnchannels(), file.getsampwidth(), file.getnframes()) != (1, 2, len(samples)):
             raise web.HTTPBadRequest(text="The audio is not whole 16-bit mono.")
-        return len(samples) / file.getframerate(), float(samples.std() / 2**15)
+        return len(samples) / file.getframerate(), float(samples[::7].std() / 2**15)
 
 
 def _reply(heard: Heard, fault: str | None) -> str:

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 # These libraries report to their makers, even when every model is cached, unless these are set first.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# On a CPU each length of clip adds compiled kernels to these caches, so memory would grow with the table.
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 __all__ = [
     "UserError",

@@ -73,8 +73,10 @@ def shared(kind: type[Item], *arguments: object) -> Iterator[Item]:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        remote: Any = ray.remote(num_cpus=0, max_concurrency=1_000_000, scheduling_strategy=here)(kind)
-        actor = remote.remote(*arguments)
+        remote: Any = ray.remote(kind)
+        actor = remote.options(
+            num_cpus=0, max_concurrency=1_000_000, scheduling_strategy=here, enable_task_events=False
+        ).remote(*arguments)
         try:
             yield cast(Item, _Proxy(actor))
         finally:

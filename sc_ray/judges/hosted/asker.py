@@ -2,12 +2,14 @@
 
 import asyncio
 import random
+import threading
 import uuid
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import TypeVar
+
+from cachetools import LRUCache, cached
 
 from sc_ray.data.audio import RATE, Clip, encode_audio
 from sc_ray.data.pairs import Pair
@@ -24,6 +26,7 @@ from sc_ray.runtime.store import fingerprint
 _CHARACTERS_PER_TOKEN = 4
 _LONGEST_DELAY_SECONDS = 600
 _LONGEST_BACKOFF_SECONDS = 60
+_RECENT_BYTES = 2**25
 _SPARE_LANES = 4
 """More than there are places, so that a request is ready whenever a place comes free."""
 
@@ -48,8 +51,14 @@ def run_aside(work: Coroutine[None, None, Result], interrupt: Callable[[], None]
             raise
 
 
-def wav(clip: Clip) -> bytes:
-    return encode_audio(clip.samples(), RATE, "wav", "pcm_s16le")
+def wav_encoder() -> Callable[[Clip], bytes]:
+    """It remembers the latest clips, since a clip is usually in several pairs."""
+
+    @cached(LRUCache(_RECENT_BYTES, getsizeof=len), key=lambda clip: clip.digest, lock=threading.Lock())
+    def wav(clip: Clip) -> bytes:
+        return encode_audio(clip.samples(), RATE, "wav", "pcm_s16le")
+
+    return wav
 
 
 @dataclass(frozen=True)
@@ -101,7 +110,7 @@ class Session:
 
     def __init__(self, asker: Asker, gate: Gate) -> None:
         self._asker, self._gate, self._name = asker, gate, uuid.uuid4().hex
-        self._stopped = ""
+        self._stopped, self._encode = "", wav_encoder()
 
     def __call__(self, questions: Sequence[Question]) -> list[Answer]:
         return self.ask(questions, lambda done: None)
@@ -114,13 +123,13 @@ class Session:
 
     async def _ask_all(self, questions: Sequence[Question], advance: Callable[[int], None]) -> list[Answer]:
         answers: dict[str, Answer] = {}
-        waiting, encode = iter(questions), lru_cache(maxsize=32)(wav)
+        waiting = iter(questions)
 
         async def lane(send: Send) -> None:
             for key, pair in waiting:
                 if not self._stopped:
                     try:
-                        request = await asyncio.to_thread(self._asker.request, pair, encode)
+                        request = await asyncio.to_thread(self._asker.request, pair, self._encode)
                         keep = all(clip.is_file for clip in pair.clips.values())
                         answers[key] = await self._ask(send, key, request, keep)
                     except RowError as error:

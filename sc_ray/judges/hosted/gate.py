@@ -14,7 +14,7 @@ from sc_ray.runtime.store import Store
 
 REPLIES = "hosted-replies"
 HEARTBEAT_SECONDS = 1
-_DEAD_SECONDS = 15
+_DEAD_SECONDS = 10
 _FAILURES_IN_A_ROW = 20
 
 
@@ -43,18 +43,20 @@ class Gate:
         self._settings, self._store, self._spent = settings, store, spent
         self._usage, self._stopped, self._failures, self._opens_at = Usage(), "", 0, 0.0
         self._places: dict[tuple[str, str], float] = {}  # The most that each open request can cost.
+        self._kept: set[str] = set()
         self._seen: dict[str, float] = {}
         self._queue, self._changed = asyncio.Lock(), asyncio.Event()
 
     async def enter(self, worker: str, key: str, most_cost: float) -> Entry:
         # Ray runs a dead worker's whole shard again, and part of it may have been answered.
-        if (stored := await asyncio.to_thread(self._store.get, REPLIES, key)) is not None:
+        if key in self._kept and (stored := await asyncio.to_thread(self._store.get, REPLIES, key)):
             return Entry(stored=stored.decode())
         async with self._queue:
             while not self._stopped and (seconds := self._wait(most_cost)) > 0:
                 self._changed.clear()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), min(seconds, HEARTBEAT_SECONDS))
+                    async with asyncio.timeout(min(seconds, HEARTBEAT_SECONDS)):
+                        await self._changed.wait()
             if not self._stopped and self._is_alive(worker):
                 self._places[worker, key] = most_cost
                 if rate := self._settings.requests_per_minute:
@@ -70,6 +72,7 @@ class Gate:
         if outcome.reply and outcome.keep:
             try:
                 await asyncio.to_thread(self._store.put, REPLIES, key, outcome.reply.encode())
+                self._kept.add(key)
             except Exception as error:  # Whatever the storage raises, paying for more would be waste.
                 await self.stop(f"A reply could not be stored. {error}")
         self._places.pop((worker, key), None)
@@ -90,8 +93,9 @@ class Gate:
 
     def _wait(self, most_cost: float) -> float:
         """Seconds until a request of this cost may start, as far as can be known now."""
-        for place in [place for place in self._places if not self._is_alive(place[0])]:
-            self._spent += self._places.pop(place)  # It may have been billed.
+        if dead := {worker for worker in self._seen if not self._is_alive(worker)}:
+            for place in [place for place in self._places if place[0] in dead]:
+                self._spent += self._places.pop(place)  # It may have been billed.
         cap = self._settings.max_cost
         if cap and self._spent + (self._usage.cost or 0) + sum(self._places.values()) + most_cost > cap:
             if not self._places:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 
 from sc_ray.data.pairs import Pair, hash_clips
-from sc_ray.judges.hosted.asker import Answer, Asker, Question, Session, run_aside, wav
+from sc_ray.judges.hosted.asker import Answer, Asker, Question, Session, run_aside, wav_encoder
 from sc_ray.judges.hosted.endpoint import Endpoint
 from sc_ray.judges.hosted.gate import REPLIES, Gate
 from sc_ray.judges.hosted.settings import HostedSettings, Usage
@@ -22,7 +22,7 @@ from sc_ray.runtime.store import Store
 
 # Fewer requests than this gain nothing from more processes.
 _WORTH_RAY_REQUESTS = 500
-_SHARD_ROUNDS = 4
+_SHARD_ROUNDS = 8
 """A shard holds this many times as many pairs as may be asked at once."""
 
 Asked = tuple[dict[str, Answer], tuple[Usage, str]]
@@ -65,7 +65,7 @@ class HostedJudge(Judge):
     def estimate(self, pairs: Sequence[Pair]) -> Usage:
         """What `judge_many` would use if no request had to be repeated. Nothing is sent."""
         _, stored, questions = self._plan(pairs, Store.default())
-        usage, encode = Usage(stored=len(stored)).priced(self._asker.prices), lru_cache(maxsize=32)(wav)
+        usage, encode = Usage(stored=len(stored)).priced(self._asker.prices), wav_encoder()
         for _, pair in questions:
             with suppress(RowError):
                 request = self._asker.request(pair, encode)
@@ -117,8 +117,10 @@ class HostedJudge(Judge):
         return dict(zip(dict(questions), answers, strict=True)), run_aside(gate.report())
 
     def _ask_on_ray(self, questions: list[Question], store: Store, advance: Callable[[int], None]) -> Asked:
-        shards = shards_of(questions, _SHARD_ROUNDS * self._settings.concurrency)
-        answers = {}
+        size = _SHARD_ROUNDS * self._settings.concurrency
+        # Workers take turns at the gate. With equal shards they would run dry together and leave it idle.
+        shards = [*shards_of(questions[: size // 2], size), *shards_of(questions[size // 2 :], size)]
+        answers: dict[str, Answer] = {}
         with shared(Gate, self._settings, store, self.bill.cost or 0) as gate:
             build = partial(Session, self._asker, gate)
             for position, done in map_shards(build, shards, most_workers=self._settings.max_workers):

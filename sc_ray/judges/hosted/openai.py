@@ -20,7 +20,10 @@ async def connect(url: str) -> AsyncIterator[Send]:
     # A server of one's own often has no key, but the SDK insists on one.
     if not (key := os.environ.get("OPENAI_API_KEY") or ("none" if url else "")):
         raise Failure("There is no key. Set OPENAI_API_KEY.", fatal=True)
-    client = openai.AsyncOpenAI(api_key=key, base_url=url or None, max_retries=0, timeout=None)
+    transport = openai.DefaultAioHttpClient()  # The default one slows down with many open connections.
+    client = openai.AsyncOpenAI(
+        api_key=key, base_url=url or None, max_retries=0, timeout=None, http_client=transport
+    )
 
     async def send(request: Request) -> Response:
         messages: Any = [
