@@ -79,15 +79,17 @@ def kills(pairs: int = 1200, limit: int = LIMIT, latency: float = LATENCY) -> di
                 link.raddr and provider.url.endswith(f":{link.raddr.port}") for link in each.net_connections()
             )
         ).kill()
-        wait_until(process, lambda: len(provider.asked) > 0.55 * pairs)
+        time.sleep(latency)  # What the dead worker had sent has now arrived.
+        early = set(provider.asked)
+        wait_until(process, lambda: len(provider.asked) > 0.7 * pairs)
         started = process.children(recursive=True)
         process.kill()
         for agent in psutil.wait_procs(started, timeout=5)[
             1
         ]:  # Ray's agents outlive a killed Ray for a while.
             agent.kill()
-        after_worker = provider.asked.total() - len(provider.asked)
         finish(start(folder, provider, pairs, "openai", limit), folder, pairs)
+        after_worker = sum(provider.asked[request] - 1 for request in early)
         after_command = provider.asked.total() - pairs - after_worker
         return {"worker": after_worker, "command": after_command, "most at once": provider.most_open}
 

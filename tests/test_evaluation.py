@@ -259,7 +259,7 @@ def test_the_commands_import_no_heavy_library(files, name):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "pandas" in imported
-    assert not imported & {"torch", "ray", "sklearn", "transformers", "scipy.stats"}
+    assert not imported & {"torch", "ray", "sklearn", "transformers", "scipy"}
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="needs the public listening tests")

@@ -3,7 +3,13 @@ import pytest
 from scipy import stats
 
 from benchmarks.coverage import simulate
+from sc_ray.evaluation.bootstrap import student_quantile
 from tests.helpers import scored, votes_of
+
+
+@pytest.mark.parametrize("freedom", [1, 3, 29, 999])
+def test_students_quantile_equals_scipys(freedom):
+    assert student_quantile(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-4)
 
 
 def test_with_many_clusters_the_interval_is_the_normal_one():

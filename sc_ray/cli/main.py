@@ -1,5 +1,6 @@
 """The entry point: a user's mistake becomes one message and a non-zero exit, with no traceback."""
 
+import gc
 import signal
 import sys
 
@@ -9,6 +10,7 @@ from sc_ray.runtime.errors import UserError
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that what was started is stopped.
+    gc.set_threshold(100_000)  # Imports make many objects that all stay, so collecting often only costs time.
     try:
         app()
     except UserError as error:

@@ -1,7 +1,7 @@
 """The cluster bootstrap: pairs that share a speaker or a line are resampled together."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -55,9 +55,7 @@ class Clusters:
 
         The resamples' own spread is too small with few clusters, so it is stretched as Student's t requires.
         """
-        from scipy.special import stdtrit
-
-        stretch = stdtrit(self.count - 1, 0.975) / Z * np.sqrt(self.count / (self.count - 1))
+        stretch = student_quantile(self.count - 1) / Z * np.sqrt(self.count / (self.count - 1))
         return stretch * np.nanquantile(np.abs(values[1:] - values[0]), 0.95, axis=0)
 
     def interval(self, values: np.ndarray, lowest: float = 0, pairs: int | None = None) -> Interval | None:
@@ -81,6 +79,14 @@ class Clusters:
         totals = self.totals(np.moveaxis(np.array(cells), -1, 0))
         with np.errstate(invalid="ignore"):
             return dict(zip(values.columns, (totals[..., 0] / totals[..., 1]).T, strict=True))
+
+
+@cache
+def student_quantile(freedom: int) -> float:
+    """At 97.5%, by integrating the density. Importing SciPy's would take a fifth of a command's time."""
+    edges = np.linspace(0, np.pi / 2, 20_001)
+    mass = np.cumsum(np.cos(edges[1:] - edges[1] / 2) ** (freedom - 1))
+    return float(np.sqrt(freedom) * np.tan(np.interp(0.95 * mass[-1], mass, edges[1:])))
 
 
 def at_least_wilson(interval: Interval | None, rate: float, trials: int) -> Interval | None:
