@@ -82,11 +82,14 @@ class Provider:
                 )
             headers = {"Retry-After": "0.6"} if fault == "rate limit" else {}
             return web.json_response({"error": error}, status=status, headers=headers)
+        if fault == "hang up" and request.transport:
+            request.transport.abort()
         if fault == "web page":
             return web.Response(text="<html>Sign in</html>", content_type="text/html")
         text = {"empty": "", "no verdict": "Both are fine."}.get(fault or "", _reply(heard, fault))
         ending, audio = _ENDINGS.get(fault or "", ("stop", "STOP"))[is_gemini], round(32 * sum(seconds))
-        return web.json_response((_gemini_reply if is_gemini else _openai_reply)(text, ending, audio))
+        reply = (_gemini_reply if is_gemini else _openai_reply)(text, ending, audio)
+        return web.json_response({k: v for k, v in reply.items() if fault != "no usage" or "usage" not in k})
 
 
 def _gemini_parts(body: Any) -> tuple[list[str], list[bytes]]:
@@ -121,7 +124,7 @@ def _reply(heard: Heard, fault: str | None) -> str:
     return f"{text}\n\n[Overall]\n{evidence}\nFinal answer: [[{louder}]]"
 
 
-def _gemini_reply(text: str, ending: str, audio: int) -> object:
+def _gemini_reply(text: str, ending: str, audio: int) -> dict[str, object]:
     usage = {"promptTokenCount": 500 + audio, "candidatesTokenCount": 150, "thoughtsTokenCount": 50}
     return {
         "candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": ending}],
@@ -129,7 +132,7 @@ def _gemini_reply(text: str, ending: str, audio: int) -> object:
     }
 
 
-def _openai_reply(text: str, ending: str, audio: int) -> object:
+def _openai_reply(text: str, ending: str, audio: int) -> dict[str, object]:
     usage = {
         "prompt_tokens": 500 + audio,
         "completion_tokens": 200,

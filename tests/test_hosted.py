@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 from itertools import pairwise
 
@@ -94,6 +95,7 @@ def test_compare_works_inside_an_event_loop_and_keeps_nothing_of_arrays(name, tm
         ("empty", "is empty"),
         ("no verdict", "no [D1] section"),
         ("web page", "answer"),
+        ("hang up", "answer"),
     ],
 )
 def test_a_fault_is_retried_within_a_bound_then_recorded_and_asked_again(provider, judge, fault, message):
@@ -139,6 +141,32 @@ def test_a_server_that_refuses_everything_stops_the_run(provider, judge):
     with pytest.raises(UserError, match="20 requests in a row failed"):
         judge("hosted.concurrency=1", samples=4)
     assert len(provider.heard) == 20
+    provider.fault = lambda heard: "bad request" if re.search(r"Line [0-5]\.", heard.text) else None
+    assert (judge("hosted.concurrency=1", samples=4).error == "").tolist() == [False] * 6 + [True] * 6
+
+
+@pytest.mark.parametrize("fault", ["no usage", "time-out"])
+def test_the_cost_limit_holds_when_the_cost_is_unknown(provider, judge, fault):
+    provider.fault = lambda heard: fault
+    sizes = "hosted={max_output_tokens: 200, expected_output_tokens: 200, timeout_seconds: 2}"
+    with pytest.raises(UserError, match="cost limit"):
+        judge(sizes, PRICES, f"hosted.max_cost={3.5 * COST}")
+    assert len(provider.heard) == 3
+
+
+def test_mistakes_with_secrets_are_named_without_them(judge, pairs, monkeypatch):
+    for mistake, message in [
+        (lambda: sc_ray.judge(pairs, "openai:m@http://me:hidden@127.0.0.1:9/v1"), "never in the URL"),
+        (lambda: judge("labelers=openai:m@http://me:hidden@127.0.0.1:9/v1"), "'labelers' is"),
+        (lambda: judge("hosted.prices={m: {input: 1}}"), "keys there are: text, audio, output"),
+        (
+            lambda: (monkeypatch.setenv("OPENAI_API_KEY", "hidden\N{ZERO WIDTH SPACE}"), judge()),
+            "Copy the key",
+        ),
+    ]:
+        with pytest.raises(UserError, match=message) as raised:
+            mistake()
+        assert "hidden" not in str(raised.value)
 
 
 @each_protocol
@@ -228,6 +256,9 @@ def test_labels_that_turn_on_the_order_or_the_draw_are_rejected(provider, pairs,
         ("The given acoustic measures favour A.", True),
         ("A has the higher probability.", True),
         ("It leans one way (A 0.82).", True),
+        ("The acoustic measures favour A.", True),
+        ("The hint of 0.72 agrees.", True),
+        ("B has a 0.25-second pause and a 10% faster pace. A 0.30-second gap follows.", False),
         ("A hint of breath, which hints at fear.", False),
         ("B pauses for 0.45 s, and A 0.20 s.", False),
     ],

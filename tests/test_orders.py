@@ -54,4 +54,4 @@ def test_replies_vote(dimension, replies, expected):
 
     result = vote([reply(choice) for choice in replies]).verdicts[dimension]
     assert (result.verdict, result.p_a, result.p_b, result.rationale, result.undecided) == expected
-    assert vote([reply(None)] * 2).error == "cut off"
+    assert vote([reply("A"), reply(None)]).error == "cut off"

@@ -10,8 +10,10 @@ from sc_ray.rubric.rubric import OVERALL
 
 # "A hint of breath" and "hints at anger" are ordinary words about speech.
 _CITATION = re.compile(
-    r"\bhint(s|ed)?\b(?! (of|at)\b)|probabilit|calibrat|\b(automatic|provided|given|supplied) "
-    r"(\w+ )?(estimate|measure|metric|score|odds)|\b(A|B|tie)\b[ :=(]*(0\.\d\d|\d\d?%)(?! ?(s|sec\w*|ms)\b)",
+    r"\bhint(s|ed)?\b(?! (of|at) [^\W\d])|probabilit|calibrat|\bthe priors?\b(?! (word|phrase|syllable))"
+    r"|\b(acoustic|automatic|provided|given|supplied) (\w+ )?(estimate|measure|metric|score|odds)"
+    r"|% (likely|chance)"
+    r"|\b(?-i:A|B|[Tt]ie)[ :=(]+(0\.\d\d|\d\d?%)(?![ -]?(s|sec\w*|ms|faster|slower|longer|shorter)\b)",
     re.IGNORECASE,
 )
 

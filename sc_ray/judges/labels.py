@@ -124,7 +124,8 @@ def _objection(pair: Pair, orders: list[Judgment], settings: LabelSettings) -> s
     if any(judgment.error for judgment in orders):
         return "error"
     overall = [judgment.verdicts[OVERALL] for judgment in orders]
-    if any(item.undecided for item in overall):
+    is_split = settings.samples and any(item.undecided for item in orders[0].verdicts.values())
+    if is_split or any(item.undecided for item in overall):
         return "undecided"
     if len({item.verdict for item in overall}) > 1:
         return "orders disagree"

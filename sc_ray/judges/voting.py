@@ -7,10 +7,10 @@ from sc_ray.rubric.rubric import CHOICES, OVERALL, Choice
 
 
 def vote(replies: Sequence[Judgment]) -> Judgment:
-    """A reply with an error has no vote. If all have one, so does the result."""
+    """A reply with an error has no vote. If half of them or more have one, so does the result."""
     valid = [reply for reply in replies if not reply.error]
-    if not valid:
-        return replies[0]
+    if 2 * len(valid) <= len(replies):
+        return next(reply for reply in replies if reply.error)
     verdicts = {
         name: _plurality(name, [reply.verdicts[name] for reply in valid]) for name in valid[0].verdicts
     }

@@ -7,6 +7,7 @@ from sc_ray.data.study import Study, read_study
 from sc_ray.evaluation.evaluate import slicings
 from sc_ray.judges.hosted.settings import Usage
 from sc_ray.judges.labels import Example, read_labels, without_held_out
+from sc_ray.judges.saved import load_judge
 from sc_ray.recipe import steps
 from sc_ray.recipe.config import Config, load_config
 from sc_ray.recipe.finish import finish
@@ -46,6 +47,10 @@ def run(
     plan = _plan(settings, labels, only, report)
     if "calibrate" in plan:
         require_votes(dev.votes, rubric)
+    for name in filter(None, [*settings.labelers, settings.label.judge]):
+        load_judge(
+            name, rubric, settings.hosted
+        ).warm_up()  # A fault in one stops the run before any is paid.
     given = _examples(labels, rubric, study) if labels else None
     if is_new:
         folder.claim()

@@ -1,7 +1,8 @@
 """Typed settings that refuse unknown keys, read from YAML and `KEY=VALUE` overrides."""
 
+import re
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -65,9 +66,13 @@ def _explain(model: Any, error: Any) -> str:
     key = ".".join(map(str, error["loc"]))
     if error["type"] == "extra_forbidden":
         for part in error["loc"][:-1]:
-            model = model.__args__[0] if isinstance(part, int) else model.model_fields[part].annotation
+            if inner := get_args(model):
+                model = inner[0 if isinstance(part, int) else 1]
+            else:
+                model = model.model_fields[part].annotation
         return f"unknown key '{key}'. The keys there are: {', '.join(model.model_fields)}."
     if error["type"] == "missing":
         return f"'{key}' is missing."
     reason = error["msg"].removeprefix("Value error, ")
-    return f"'{key}' is {error['input']!r}. {reason}." if key else f"{reason}."
+    given = re.sub(r"://[^/\s]*@", "://", repr(error["input"]))  # Without a URL's password.
+    return f"'{key}' is {given}. {reason}." if key else f"{reason}."

@@ -154,7 +154,8 @@ class Session:
         settings = self._asker.settings
         most_cost = self._asker.estimate(request, settings.max_output_tokens).cost or 0
         for attempt in range(1, settings.attempts + 1):
-            entry = await self._gate.enter(self._name, key, most_cost)
+            while (entry := await self._gate.enter(self._name, key, most_cost)).lapsed:
+                await self._gate.beat(self._name)
             if entry.stored is not None:
                 return Answer(entry.stored)
             if entry.stopped:
@@ -169,7 +170,7 @@ class Session:
                 await self._gate.stop(message)
             is_last = attempt == settings.attempts or failure.fatal or not failure.retry
             await self._gate.leave(
-                self._name, key, replace(outcome, pause=failure.delay, failure=message * is_last)
+                self._name, key, replace(outcome, keep=keep, pause=failure.delay, failure=message * is_last)
             )
             if is_last:
                 break
@@ -178,18 +179,22 @@ class Session:
         return Answer(error=f"{message} (attempts: {attempt})")
 
     async def _attempt(self, send: Send, request: Request) -> tuple[Outcome, Failure | None]:
-        seconds, usage = self._asker.settings.timeout_seconds, Usage(requests=1)
+        seconds, usage = self._asker.settings.timeout_seconds, Usage(requests=1).priced(self._asker.prices)
         try:
             response = await asyncio.wait_for(send(request), seconds)
             usage.add(response.usage.priced(self._asker.prices))
+            if not usage.text_tokens:  # The server reports none, and a cost limit must still hold.
+                usage = self._asker.estimate(request, self._asker.settings.expected_output_tokens)
             if response.ending or not response.text.strip():
                 ending = f"was blocked or cut off ({response.ending})" if response.ending else "is empty"
                 raise Failure(f"The reply {ending}.")
             parse_reply(self._asker.rubric, response.text)
         except TimeoutError:
-            return Outcome(usage), Failure(f"No reply within {seconds:g} s.")
+            return Outcome(usage, timed_out=True), Failure(f"No reply within {seconds:g} s.")
         except ReplyError as error:
             return Outcome(usage), Failure(str(error))
+        except (AttributeError, TypeError, ValueError) as error:  # The SDKs do not check what a server sends.
+            return Outcome(usage), Failure(f"The server's answer does not follow the protocol: {error!r}")
         except Failure as failure:
             return Outcome(usage), failure
         return Outcome(usage, response.text), None

@@ -13,6 +13,7 @@ from sc_ray.judges.hosted.settings import HostedSettings, Usage
 from sc_ray.runtime.store import Store
 
 REPLIES = "hosted-replies"
+_FAILED = "hosted-failures"
 HEARTBEAT_SECONDS = 1
 _DEAD_SECONDS = 10
 _FAILURES_IN_A_ROW = 20
@@ -20,10 +21,12 @@ _FAILURES_IN_A_ROW = 20
 
 @dataclass(frozen=True)
 class Entry:
-    """With neither of these, the request may be sent."""
+    """With none of these, the request may be sent."""
 
     stored: str | None = None
     stopped: str = ""
+    lapsed: bool = False
+    """The worker was silent for too long. It must beat and enter again."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Outcome:
     """Seconds for which no worker should send anything."""
     failure: str = ""
     """Set when the request is given up without any reply."""
+    timed_out: bool = False
 
 
 class Gate:
@@ -57,25 +61,26 @@ class Gate:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(seconds, HEARTBEAT_SECONDS)):
                         await self._changed.wait()
-            if not self._stopped and self._is_alive(worker):
-                self._places[worker, key] = most_cost
-                if rate := self._settings.requests_per_minute:
-                    self._opens_at = time.monotonic() + 60 / rate
-            return Entry(stopped=self._stopped)
+            if self._stopped or not self._is_alive(worker):
+                return Entry(stopped=self._stopped, lapsed=not self._stopped)
+            self._places[worker, key] = most_cost
+            if rate := self._settings.requests_per_minute:
+                self._opens_at = time.monotonic() + 60 / rate
+            return Entry()
 
     async def leave(self, worker: str, key: str, outcome: Outcome) -> None:
         self._usage.add(outcome.usage)
         self._opens_at = max(self._opens_at, time.monotonic() + outcome.pause)
-        self._failures = 0 if outcome.reply else self._failures + bool(outcome.failure)
+        try:
+            is_new_failure = await asyncio.to_thread(self._record, key, outcome)
+        except Exception as error:  # Whatever the storage raises, paying for more would be waste.
+            await self.stop(f"A reply could not be stored. {error}")
+        else:
+            self._failures = 0 if outcome.reply else self._failures + is_new_failure
         if self._failures >= _FAILURES_IN_A_ROW:
             await self.stop(f"{self._failures} requests in a row failed. The last: {outcome.failure}")
-        if outcome.reply and outcome.keep:
-            try:
-                await asyncio.to_thread(self._store.put, REPLIES, key, outcome.reply.encode())
-                self._kept.add(key)
-            except Exception as error:  # Whatever the storage raises, paying for more would be waste.
-                await self.stop(f"A reply could not be stored. {error}")
-        self._places.pop((worker, key), None)
+        most_cost = self._places.pop((worker, key), 0)
+        self._spent += most_cost * outcome.timed_out  # It may have been billed.
         self._changed.set()
 
     async def beat(self, worker: str) -> None:
@@ -87,6 +92,16 @@ class Gate:
 
     async def report(self) -> tuple[Usage, str]:
         return self._usage, self._stopped
+
+    def _record(self, key: str, outcome: Outcome) -> bool:
+        """Whether it failed for the first time. A rerun must get past its old failures, all in a row."""
+        if outcome.reply and outcome.keep:
+            self._store.put(REPLIES, key, outcome.reply.encode())
+            self._kept.add(key)
+        is_new_failure = bool(outcome.failure) and not self._store.has(_FAILED, key)
+        if is_new_failure and outcome.keep:
+            self._store.put(_FAILED, key, b"")
+        return is_new_failure
 
     def _is_alive(self, worker: str) -> bool:
         return time.monotonic() - self._seen[worker] < _DEAD_SECONDS

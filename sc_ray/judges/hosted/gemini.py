@@ -16,7 +16,8 @@ from sc_ray.judges.hosted.settings import Usage
 @asynccontextmanager
 async def connect(url: str) -> AsyncIterator[Send]:
     try:
-        client = genai.Client(http_options=types.HttpOptions(base_url=url or None)).aio
+        once = types.HttpRetryOptions(attempts=1)  # A retry of its own would pass by the gate.
+        client = genai.Client(http_options=types.HttpOptions(base_url=url or None, retry_options=once)).aio
     except (ValueError, GoogleAuthError) as error:
         raise Failure(f"{error} Set GEMINI_API_KEY, or the variables for Vertex.", fatal=True) from error
 
