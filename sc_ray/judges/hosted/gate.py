@@ -80,7 +80,7 @@ class Gate:
         if self._failures >= _FAILURES_IN_A_ROW:
             await self.stop(f"{self._failures} requests in a row failed. The last: {outcome.failure}")
         most_cost = self._places.pop((worker, key), 0)
-        self._spent += most_cost * outcome.timed_out  # It may have been billed.
+        self._usage.unconfirmed_cost += most_cost * outcome.timed_out
         self._changed.set()
 
     async def beat(self, worker: str) -> None:
@@ -110,9 +110,9 @@ class Gate:
         """Seconds until a request of this cost may start, as far as can be known now."""
         if dead := {worker for worker in self._seen if not self._is_alive(worker)}:
             for place in [place for place in self._places if place[0] in dead]:
-                self._spent += self._places.pop(place)  # It may have been billed.
+                self._usage.unconfirmed_cost += self._places.pop(place)
         cap = self._settings.max_cost
-        if cap and self._spent + (self._usage.cost or 0) + sum(self._places.values()) + most_cost > cap:
+        if cap and self._spent + self._usage.most_cost + sum(self._places.values()) + most_cost > cap:
             if not self._places:
                 self._stopped = f"One more request could pass the cost limit of {cap:g}. Raise --max-cost."
                 return 0

@@ -112,7 +112,7 @@ class HostedJudge(Judge):
         ]
 
     def _ask_here(self, questions: list[Question], store: Store, advance: Callable[[int], None]) -> Asked:
-        gate = Gate(self._settings, store, self.bill.cost or 0)
+        gate = Gate(self._settings, store, self.bill.most_cost)
         answers = Session(self._asker, gate).ask(questions, advance)
         return dict(zip(dict(questions), answers, strict=True)), run_aside(gate.report())
 
@@ -121,7 +121,7 @@ class HostedJudge(Judge):
         # Workers take turns at the gate. With equal shards they would run dry together and leave it idle.
         shards = [*shards_of(questions[: size // 2], size), *shards_of(questions[size // 2 :], size)]
         answers: dict[str, Answer] = {}
-        with shared(Gate, self._settings, store, self.bill.cost or 0) as gate:
+        with shared(Gate, self._settings, store, self.bill.most_cost) as gate:
             build = partial(Session, self._asker, gate)
             for position, done in map_shards(build, shards, most_workers=self._settings.max_workers):
                 answers.update(zip(dict(shards[position]), done, strict=True))

@@ -4,7 +4,6 @@ import base64
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 import openai
 from openai.types.chat import ChatCompletion
@@ -26,17 +25,16 @@ async def connect(url: str) -> AsyncIterator[Send]:
     )
 
     async def send(request: Request) -> Response:
-        messages: Any = [
+        messages = [
             {"role": "system", "content": request.system_prompt},
             {"role": "user", "content": list(map(_content, request.parts))},
         ]
+        body = {"model": request.model, "messages": messages, "max_completion_tokens": request.max_output_tokens}
+        if request.temperature is not None:
+            body["temperature"] = request.temperature
         try:
-            completion = await client.chat.completions.create(
-                model=request.model,
-                messages=messages,
-                max_completion_tokens=request.max_output_tokens,
-                temperature=openai.omit if request.temperature is None else request.temperature,
-            )
+            # `chat.completions.create` would first walk the body against its types, which is slow.
+            completion = await client.post("/chat/completions", body=body, cast_to=ChatCompletion)
         except openai.APIStatusError as error:
             message = error.body.get("message") if isinstance(error.body, dict) else None
             delay, fatal = retry_after(error.response.headers), error.code in _FATAL_CODES

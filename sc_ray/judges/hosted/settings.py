@@ -42,6 +42,12 @@ class Usage(BaseModel):
     output_tokens: int = 0
     cost: float | None = None
     """None without prices."""
+    unconfirmed_cost: float = 0
+    """The most that requests without an answer can have been billed. It counts towards `max_cost`."""
+
+    @property
+    def most_cost(self) -> float:
+        return (self.cost or 0) + self.unconfirmed_cost
 
     def add(self, other: "Usage") -> None:
         for name, amount in other:
@@ -56,6 +62,8 @@ class Usage(BaseModel):
 
     def __str__(self) -> str:
         cost = "no prices are set" if self.cost is None else f"cost {self.cost:,.4f}"
+        if self.unconfirmed_cost:
+            cost += f", and up to {self.unconfirmed_cost:,.4f} for requests that got no answer"
         return (
             f"{self.requests:,} requests and {self.stored:,} stored replies; {self.text_tokens:,} text, "
             f"{self.audio_tokens:,} audio and {self.output_tokens:,} output tokens; {cost}"
