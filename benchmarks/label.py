@@ -61,24 +61,27 @@ def gigabytes(process: psutil.Popen) -> float:
     return total / 1e9
 
 
+def workers(ancestor: psutil.Process) -> list[psutil.Process]:
+    found = []
+    for each in ancestor.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found += [each] * ("MapWorker" in each.name() + " ".join(each.cmdline()))
+    return found
+
+
+def is_asking(worker: psutil.Process, provider: Provider) -> bool:
+    return any(
+        link.raddr and provider.url.endswith(f":{link.raddr.port}") for link in worker.net_connections()
+    )
+
+
 def kills(pairs: int = 1200, limit: int = LIMIT, latency: float = LATENCY) -> dict[str, int]:
     """The requests that are repeated after `kill -9` of a worker, and then of the command."""
     with tempfile.TemporaryDirectory() as name, serving(latency) as provider:
         folder = Path(name)
         process = start(folder, provider, pairs, "openai", limit)
         wait_until(process, lambda: len(provider.asked) > 0.1 * pairs)
-        workers = (
-            each
-            for each in process.children(recursive=True)
-            if "MapWorker" in each.name() + " ".join(each.cmdline())
-        )
-        next(
-            each
-            for each in workers
-            if any(
-                link.raddr and provider.url.endswith(f":{link.raddr.port}") for link in each.net_connections()
-            )
-        ).kill()
+        next(each for each in workers(process) if is_asking(each, provider)).kill()
         time.sleep(latency)  # What the dead worker had sent has now arrived.
         early = set(provider.asked)
         wait_until(process, lambda: len(provider.asked) > 0.7 * pairs)

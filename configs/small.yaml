@@ -1,15 +1,17 @@
-# The whole recipe on a CPU, with the 171M model.
+# The whole recipe on a CPU, with the mini model.
 stages: [measure, calibrate, label, sft, evaluate]
 model:
-  base: small
+  base: mini
 sft:
-  epochs: 0.2
-  batch_size: 8
-  learning_rate: 4.0e-4
+  epochs: 2
+  batch_size: 4
+  learning_rate: 1.0e-3
   lora_rank: 16
-  lora_alpha: 96
+  lora_alpha: 64
   lora_dropout: 0
-  train_projector: true  # The small model's projector starts out random.
-  evaluations: 1
-  tokens_per_forward: 3000
+  train_projector: true  # A preset's projector starts out random.
+  align_projector: true
+  bare_weight: 10
+  swap_sides: true
+  evaluations: 2
   gradient_checkpointing: false

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sc_ray.recipe.assess import evaluate, rank
     from sc_ray.recipe.commands import calibrate, measure
     from sc_ray.recipe.demo import demo
+    from sc_ray.recipe.export import export
     from sc_ray.recipe.judging import estimate, judge, label
     from sc_ray.recipe.run import run
     from sc_ray.runtime.errors import UserError
@@ -31,6 +32,7 @@ __all__ = [
     "demo",
     "estimate",
     "evaluate",
+    "export",
     "judge",
     "label",
     "load_judge",
@@ -45,6 +47,7 @@ _MODULES = {
     "custom_measure": "measures.custom",
     "demo": "recipe.demo",
     "evaluate": "recipe.assess",
+    "export": "recipe.export",
     "rank": "recipe.assess",
     "load_judge": "judges.saved",
     "run": "recipe.run",

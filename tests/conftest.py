@@ -1,10 +1,16 @@
+import os
+
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
 import sc_ray
 from sc_ray.recipe.demo import DATA
-from tests.helpers import QUICK
+from tests.helpers import COMMAND, QUICK
+from tests.island import Island
+
+# Two tests run at a time, and torch's threads would spin while they wait for each other.
+os.environ.update(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
@@ -18,6 +24,13 @@ def private_store(tmp_path_factory):
         patch.setenv("SC_RAY_CACHE", str(tmp_path_factory.mktemp("store")))
         patch.delenv("RAY_ADDRESS", raising=False)
         yield
+
+
+@pytest.fixture
+def island():
+    island = Island()
+    yield island
+    island.close()
 
 
 @pytest.fixture(scope="session")
@@ -50,3 +63,14 @@ def calibrated(study, tmp_path_factory):
     folder = tmp_path_factory.mktemp("judges") / "calibrated"
     sc_ray.calibrate(study / "pairs.csv", study / "votes.csv", folder, overrides=[QUICK])
     return folder
+
+
+@pytest.fixture
+def run_command(study, tiny, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text(
+        f"model: {{base: {tiny}}}\n"
+        "sft: {epochs: 3, batch_size: 4, learning_rate: 0.002, lora_rank: 8, evaluations: 2}"
+    )
+    tables = ["--pairs", study / "pairs.csv", "--votes", study / "votes.csv"]
+    return [*COMMAND, "run", config, *tables, "--out", tmp_path / "run", "--set", QUICK]

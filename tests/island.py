@@ -8,10 +8,25 @@ import json
 import os
 import signal
 import subprocess
+import sys
+import tempfile
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
+from tests.helpers import speech
+
+URL = "http://127.0.0.1:8000"
+CLIPS = {"candidate_a": speech("line18-0"), "candidate_b": speech("line18-1"), "reference": speech("line18")}
+RAY_START = [
+    sys.executable,
+    "-m",
+    "ray.scripts.scripts",
+    "start",
+    "--block",
+    "--object-store-memory=200000000",
+]
 ADDRESS = "198.51.100.2"  # Reserved for documentation.
 _SETUP = f"""
 echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6
@@ -42,7 +57,7 @@ class Island:
     def start(self, *arguments, **environment):
         """A process in its own group, as a terminal starts it."""
         with subprocess.Popen(
-            [*self._enter, *map(str, arguments)],
+            ["nice", *self._enter, *map(str, arguments)],  # Tests beside it keep their pace.
             env=os.environ | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -103,3 +118,46 @@ def press_ctrl_c(process):
     output = process.communicate(timeout=90)[0]
     assert process.returncode == 130, output
     assert "Traceback" not in output, output
+
+
+def post(island, query="", **clips):
+    fields = [f"-F{name}=@{path}" for name, path in (CLIPS | clips).items()]
+    output = island.run(
+        "curl", "-sS", "--noproxy", "*", "-w", "%{http_code}", *fields, f"{URL}/v1/compare{query}"
+    )
+    return int(output[-3:]), json.loads(output[:-3])
+
+
+@contextmanager
+def ray_cluster(island, cpus=4):
+    """A head node from `ray start`. Yields the environment of its clients and of more nodes."""
+    confined = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": b"only for this test".hex(),
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+    with tempfile.TemporaryDirectory(prefix="", ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        options = ["--head", "--include-dashboard=false", f"--num-cpus={cpus}", f"--temp-dir={home}"]
+        with island.start(*RAY_START, *options, HOME=home, **confined) as head:
+            wait_for(head, "Ray runtime started")
+            yield confined | {"RAY_ADDRESS": "127.0.0.1:6379"}
+            assert head.poll() is None
+
+
+def add_node():
+    """From inside the island, whose end stops it. Its workers get ports apart from the head's."""
+    options = [
+        "--address=127.0.0.1:6379",
+        "--num-cpus=1",
+        "--min-worker-port=30000",
+        "--max-worker-port=30999",
+    ]
+    node = subprocess.Popen(
+        [*RAY_START, *options], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    wait_for(node, "Ray runtime started")
+    return node

@@ -9,15 +9,23 @@ from transformers import AutoTokenizer, Qwen2_5OmniThinkerForConditionalGenerati
 
 from sc_ray.data.audio import RATE, Clip
 from sc_ray.data.pairs import Pair
-from sc_ray.model.adapter import attach_adapter
+from sc_ray.evaluation.agreement import agreement
+from sc_ray.judges.instructions import Instructions
+from sc_ray.judges.saved import save_judge
+from sc_ray.judges.trained import TrainedCard
+from sc_ray.model.adapter import Adapter, attach_adapter, load_merged
+from sc_ray.model.base import Weights
 from sc_ray.model.ears import Ears
-from sc_ray.model.forward import Branch
+from sc_ray.model.forward import Branch, Trunk, reply_logprobs
 from sc_ray.model.prompts import Prompter
-from sc_ray.model.thinker import load_thinker
 from sc_ray.rubric.prompt import user_turn
-from tests.helpers import speech
+from sc_ray.rubric.rubric import rubric_of
+from sc_ray.training.settings import SftSettings
+from tests.helpers import speech, votes_of
 
 SYSTEM = "Say which of two recordings is better."
+SETTINGS = SftSettings(lora_rank=4, lora_alpha=8, lora_dropout=0, train_projector=True, precision="float32")
+EVERYTHING = {"train_encoder": True, "train_projector": "lora"}
 
 
 def pair_of(number, *seconds):
@@ -29,20 +37,48 @@ def pair_of(number, *seconds):
     return Pair(str(number), clips, {"text_a": "Some words.", "text_b": "Other words."})
 
 
-def tuned(base):
+PAIRS = [pair_of(0, 1.5, 1.5), pair_of(1, 1.5, 1.5), pair_of(2, 0.4, 2.2, 1)]
+"""The first two have the same token ids."""
+INSTRUCTIONS = Instructions(rubric=rubric_of(["timing"]), system_prompt=SYSTEM, evidence_characters=20)
+
+
+def prompts_of(thinker, pairs=PAIRS, system=SYSTEM):
+    return list(map(Prompter(thinker, Ears(thinker), system).prompt, pairs))
+
+
+def tuned(base, seed=0, **modules):
     """Our thinker, with an adapter whose weights are all random, since a fresh one hides most gradients."""
-    thinker = load_thinker(base, torch.float32, torch.device("cpu"))
-    torch.manual_seed(0)
-    adapter = attach_adapter(thinker, rank=4, alpha=8, dropout=0, projector=True)
-    for name, weight in adapter.named_parameters():
-        if "lora_B" in name:
-            torch.nn.init.normal_(weight, std=0.02)
+    thinker = load_merged(
+        base if isinstance(base, Weights) else Weights(base), torch.float32, torch.device("cpu")
+    )
+    torch.manual_seed(seed)
+    adapter = attach_adapter(thinker, SETTINGS.model_copy(update=modules))
+    for name, weight in trainable(adapter).items():
+        if "lora_A" not in name:
+            weight.data += torch.randn_like(weight) * (0.02 if "lora_B" in name else 0.002)
     return thinker, adapter
+
+
+def two_stage_judge(base, folder):
+    """Saves a judge whose two adapters both change the audio path, and returns its thinker."""
+    weights = Weights(base).then(Adapter.of(tuned(base, 1)[1], base).files())
+    thinker, adapter = tuned(weights, 2, **EVERYTHING)
+    dev = agreement(votes_of("A"), votes_of("A"))
+    card = TrainedCard(**dict(INSTRUCTIONS), name="sft", base=base, step=1, dev=dev, settings={})
+    save_judge(folder, card, weights.then(Adapter.of(adapter, base).files()).files())
+    return thinker
+
+
+def logprobs_of(thinker, branches):
+    return reply_logprobs(Trunk.grow(thinker, branches[0].prompt.system), branches)
 
 
 def branches_of(thinker, work):
     prompter = Prompter(thinker, Ears(thinker), SYSTEM)
-    return [Branch(prompter.prompt(pair), list(map(prompter.reply, replies))) for pair, replies in work]
+    return [
+        Branch(prompter.prompt(pair), list(map(prompter.reply, replies)), [1] * len(replies))
+        for pair, replies in work
+    ]
 
 
 def trainable(model):
@@ -62,11 +98,21 @@ class Stock:
         model = Qwen2_5OmniThinkerForConditionalGeneration.from_pretrained(base, dtype=torch.float32)
         self.model = get_peft_model(model, adapter.peft_config["default"])
         assert not self.model.load_state_dict(trainable(adapter), strict=False).unexpected_keys
+        self._prepare(base)
+
+    @classmethod
+    def of(cls, model, base):
+        stock = cls.__new__(cls)
+        stock.model = model
+        stock._prepare(base)
+        return stock
+
+    def _prepare(self, base):
         self.tokenizer = AutoTokenizer.from_pretrained(base)
         self.extractor = WhisperFeatureExtractor.from_pretrained(base)
 
     def inputs(self, pair, reply=""):
-        """What Qwen's processor and chat template make. The processor itself needs torchvision."""
+        """What Qwen's processor and chat template make. The processor needs torchvision, and pads more."""
         parts = user_turn(pair.clips, pair.texts)
         user = "".join(
             part if isinstance(part, str) else "<|audio_bos|><|AUDIO|><|audio_eos|>" for part in parts
@@ -75,7 +121,12 @@ class Stock:
         text += "<|im_start|>assistant\n"
         audio = [part.samples() for part in parts if not isinstance(part, str)]
         features = self.extractor(
-            audio, sampling_rate=RATE, padding="max_length", return_attention_mask=True, return_tensors="pt"
+            audio,
+            sampling_rate=RATE,
+            padding="max_length",
+            max_length=40 * RATE,
+            return_attention_mask=True,
+            return_tensors="pt",
         )
         counts = iter((((features.attention_mask.sum(-1) - 1) // 2 + 1 - 2) // 2 + 1).tolist())
         text = re.sub(r"<\|AUDIO\|>", lambda match: match[0] * next(counts), text)
@@ -84,6 +135,14 @@ class Stock:
             "input_features": features.input_features,
             "feature_attention_mask": features.attention_mask,
         }
+
+    @torch.no_grad()
+    def logprobs(self, pair, tokens):
+        """At each of these reply tokens, over the vocabulary."""
+        inputs = self.inputs(pair)
+        ids = torch.cat([inputs["input_ids"], torch.tensor([tokens])], dim=1)
+        logits = self.model(**inputs | {"input_ids": ids, "attention_mask": torch.ones_like(ids)}).logits
+        return logits[0, -len(tokens) - 1 : -1].log_softmax(-1)
 
     def loss_and_gradients(self, work):
         """Of the mean loss per reply token."""

@@ -6,6 +6,7 @@ from sc_ray.recipe.config import load_config
 from sc_ray.recipe.demo import DATA
 from sc_ray.runtime.errors import UserError
 from sc_ray.training.job import batches, learning_rate
+from sc_ray.training.lessons import Lesson
 from sc_ray.training.settings import SftSettings
 from tests.helpers import ROOT
 
@@ -25,12 +26,15 @@ def test_set_changes_one_key_and_keeps_its_neighbours():
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("sft.epoch=2", "unknown key 'sft.epoch'. The keys there are: epochs"),
+        ("sft.epoch=2", "unknown key 'sft.epoch'. The keys there are: .*epochs"),
         ("sft.epochs=-1", "'sft.epochs' is -1"),
         ("measure.measures=[pitch]", "The measures are"),
         ("stages=[calibrate, measure]", "in the order"),
         ("stages=[label, sft]", "label needs calibrate"),
         ("sft={seed: 1, seed: 2}", "'seed' is there twice"),
+        ("sft.seed=[1, 1]", "different ones"),
+        ("sft.train_language=false", "at least one"),
+        ("sft.align_projector=true", "needs train_projector"),
         ("epochs", "write KEY=VALUE"),
     ],
 )
@@ -42,8 +46,10 @@ def test_a_wrong_setting_is_named(override, message):
 @given(st.integers(1, 50), st.integers(1, 3), st.integers(1, 9))
 def test_each_epoch_has_every_example_once_and_every_step_learns(examples, epochs, size):
     settings = SftSettings(epochs=epochs, batch_size=size)
-    schedule = batches(examples, settings)
-    assert sorted(number for batch in schedule for number in batch) == sorted([*range(examples)] * epochs)
+    schedule = batches([Lesson(n, {"A": 1}, Lesson(n, {"B": 1})) for n in range(examples)], 42, settings)
+    seen = [(lesson.pair, *lesson.replies) for batch in schedule for lesson in batch]
+    assert sorted(number for number, _ in seen) == sorted([*range(examples)] * epochs)
+    assert len(set(seen)) == examples * min(epochs, 2)
     rates = [learning_rate(step + 1, len(schedule), settings) for step in range(len(schedule))]
     assert min(rates) > 0
     assert max(rates) == pytest.approx(settings.learning_rate)

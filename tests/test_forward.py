@@ -7,9 +7,18 @@ import torch
 import torch.distributed as dist
 
 from sc_ray.model import attention, forward
-from sc_ray.training.settings import SftSettings
+from sc_ray.model.base import Weights
 from sc_ray.training.sft import sft_loss
-from tests.stock import Stock, assert_same_gradients, branches_of, pair_of, trainable, tuned
+from tests.stock import (
+    EVERYTHING,
+    SETTINGS,
+    Stock,
+    assert_same_gradients,
+    branches_of,
+    pair_of,
+    trainable,
+    tuned,
+)
 
 REPLIES = ["", "[[A]]", *(f"B is {'much ' * n}better, by {n}." for n in range(6))]
 EQUAL = [(pair_of(0, 1.5, 1.5), REPLIES[1:2]), (pair_of(1, 1.5, 1.5), REPLIES[2:3])]
@@ -22,25 +31,36 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+MODULES = {
+    "encoder, projector LoRA and language": EVERYTHING,
+    "projector alone": {"train_language": False},
+}
+
+
+@pytest.mark.parametrize("case", [*CASES, *MODULES])
 def test_loss_and_gradients_equal_the_stock_models(tiny, case, monkeypatch):
-    thinker, adapter = tuned(tiny)
-    expected_loss, expected = Stock(tiny, adapter).loss_and_gradients(CASES[case])
-    branches = branches_of(thinker, CASES[case])
+    thinker, adapter = tuned(tiny, **MODULES.get(case, {}))
+    work = CASES.get(case, UNEQUAL)
+    expected_loss, expected = Stock(tiny, adapter).loss_and_gradients(work)
+    branches = branches_of(thinker, work)
     monkeypatch.setattr(forward, "_LOGITS_AT_ONCE", 5 * thinker.model.vocab_size)
     layer_runs = []
     thinker.model.model.layers[0].input_layernorm.register_forward_hook(lambda *_: layer_runs.append(1))
-    thinker.model.model.train()
+    thinker.model.train()
     for checkpointing in (False, True):
         if checkpointing:
-            thinker.model.model.gradient_checkpointing_enable({"use_reentrant": False})
+            thinker.model.gradient_checkpointing_enable({"use_reentrant": False})
         for plain_scores in (0, 2**30):  # Both attention kernels.
             monkeypatch.setattr(attention, "_PLAIN_SCORES", plain_scores)
             adapter.zero_grad()
             layer_runs.clear()
-            loss = sft_loss(thinker, branches) / sum(branch.reply_tokens for branch in branches)
+            trunk = forward.Trunk.grow(thinker, branches[0].prompt.system)
+            cut = trunk.cut()
+            loss = sft_loss(cut, branches) / sum(branch.reply_tokens for branch in branches)
             loss.backward()
-            assert len(layer_runs) == 1 + checkpointing
+            assert len(layer_runs) == 2 + checkpointing
+            if (rest := trunk.rejoin(cut)).requires_grad:
+                rest.backward()
             assert loss.item() == pytest.approx(expected_loss, rel=1e-5)
             assert_same_gradients(
                 {name: weight.grad for name, weight in trainable(adapter).items()}, expected
@@ -51,7 +71,8 @@ def test_shared_tokens_are_in_the_row_once(tiny):
     thinker, _ = tuned(tiny)
     branches = branches_of(thinker, [*CASES["eight replies"], *EQUAL])
     own = sum(len(branch.prompt.ids) + branch.reply_tokens - len(branch.replies) for branch in branches)
-    assert len(forward.pack(thinker, branches).embeddings_TW) == len(branches[0].prompt.system) + own
+    trunk = forward.Trunk.grow(thinker, branches[0].prompt.system)
+    assert len(forward.pack(trunk, branches).embeddings_TW) == own
 
 
 # Unequal numbers of pairs and forwards, then a worker with nothing to do.
@@ -61,21 +82,19 @@ SHARES = [([*UNEQUAL, *CASES["eight replies"]], EQUAL[:1]), (EQUAL, [])]
 def zero_worker(rank, base, folder):
     from deepspeed.utils import safe_get_full_grad
 
-    from sc_ray.training.update import backward
-    from sc_ray.training.zero import Zero2
+    from sc_ray.training.learner import Learner
 
     os.environ.update(RANK=str(rank), WORLD_SIZE="2", LOCAL_RANK="0", GLOO_SOCKET_IFNAME="lo")
     torch.set_num_threads(1)
     dist.init_process_group("gloo", init_method=f"file://{folder}/meeting", rank=rank, world_size=2)
-    thinker, adapter = tuned(base)
-    thinker.model.model.train().gradient_checkpointing_enable({"use_reentrant": False})
-    weights = trainable(adapter)
-    optimizer = Zero2(list(weights.values()), SftSettings())
+    settings = SETTINGS.model_copy(update={"tokens_per_forward": 1})
+    learner = Learner(Weights(base), settings, 0, torch.device("cpu"))
+    weights, optimizer = learner.trainable, learner.optimizer
+    for name, weight in trainable(tuned(base)[1]).items():
+        optimizer.assign(weights[name], weight.detach())
     steps = []
     for shares in SHARES:
-        loss = backward(
-            thinker, optimizer, sft_loss, branches_of(thinker, shares[rank]), tokens_per_forward=1
-        )
+        loss = learner.backward(sft_loss, branches_of(learner.thinker, shares[rank]))
         gradients = {name: safe_get_full_grad(weight) for name, weight in weights.items()}
         norm = optimizer.step(1e-3)
         steps.append(

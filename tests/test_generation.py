@@ -1,4 +1,5 @@
 import hashlib
+import re
 
 import numpy as np
 import pytest
@@ -9,41 +10,70 @@ from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import Pair
 from sc_ray.judges.judge import Sampling
 from sc_ray.judges.replies import Replier
-from sc_ray.judges.trained import Instructions
-from sc_ray.model.adapter import adapter_files, merge_adapter
+from sc_ray.model.adapter import Adapter, load_merged
+from sc_ray.model.base import Weights
+from sc_ray.model.batched import BatchedEngine
 from sc_ray.model.ears import Ears
-from sc_ray.model.forward import reply_logprobs
-from sc_ray.model.generation import Draw, Engine
-from sc_ray.model.prompts import END, Prompter
-from sc_ray.model.thinker import load_thinker
-from sc_ray.rubric.rubric import rubric_of
+from sc_ray.model.generation import Decoding, Draw
+from sc_ray.model.prompts import Prompter
+from sc_ray.model.thinker import END
+from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.store import Store
-from tests.stock import SYSTEM, Stock, branches_of, pair_of, tuned
+from tests.stock import (
+    EVERYTHING,
+    INSTRUCTIONS,
+    PAIRS,
+    SYSTEM,
+    Stock,
+    branches_of,
+    logprobs_of,
+    pair_of,
+    prompts_of,
+    tuned,
+)
 
-PAIRS = [pair_of(0, 1.5, 1.5), pair_of(1, 1.5, 1.5), pair_of(2, 0.4, 2.2, 1)]
-INSTRUCTIONS = Instructions(rubric=rubric_of(["timing"]), system_prompt=SYSTEM, evidence_characters=20)
+
+def replier_of(thinker):
+    return Replier(thinker, BatchedEngine(thinker), INSTRUCTIONS)
 
 
-def test_batched_generation_follows_the_stock_models_probabilities(tiny):
+@pytest.mark.parametrize(
+    "decoding",
+    [
+        Decoding("[a-z ]{200}"),
+        Decoding("Say it: [a-z]{1,30}, and once more, with feeling: [a-z]{9}"),
+        Decoding(max_tokens=5),
+    ],
+    ids=["grammar", "fixed text", "free"],
+)
+def test_batched_generation_follows_the_stock_models_probabilities(tiny, decoding):
     thinker, adapter = tuned(tiny)
-    stock, prompter = Stock(tiny, adapter), Prompter(thinker, Ears(thinker), SYSTEM)
-    generations = Engine(thinker).generate([prompter.prompt(pair) for pair in PAIRS], "[a-z ]{200}")
-    assert len({len(generation.tokens) for generation in generations}) > 1
+    stock, generations = Stock(tiny, adapter), BatchedEngine(thinker).generate(prompts_of(thinker), decoding)
     for pair, generation in zip(PAIRS, generations, strict=True):
-        inputs = stock.inputs(pair)
-        ids = torch.cat([inputs["input_ids"], torch.tensor([generation.tokens])], dim=1)
-        with torch.no_grad():
-            logits = stock.model(**inputs | {"input_ids": ids, "attention_mask": torch.ones_like(ids)}).logits
+        text = thinker.tokenizer.decode(generation.tokens)
+        assert re.fullmatch(decoding.grammar, text) if decoding.grammar else len(generation.tokens) == 5
         for row, options in zip(
-            logits[0, -len(generation.tokens) - 1 : -1], generation.alternatives, strict=True
+            stock.logprobs(pair, generation.tokens), generation.alternatives, strict=True
         ):
-            options = {token: p for token, p in options.items() if p > 1e-20}
-            ours = torch.tensor(list(options.values()))
-            torch.testing.assert_close(ours / ours.sum(), row[list(options)].softmax(0), atol=1e-3, rtol=0)
+            ours = torch.tensor(list(options.values()), dtype=torch.float32)
+            allowed = torch.tensor(list(options))[ours.isfinite()]
+            torch.testing.assert_close(
+                ours[ours.isfinite()].softmax(0), row[allowed].softmax(0), atol=1e-3, rtol=0
+            )
+
+
+def test_verdicts_only_runs_the_model_about_once_for_each_verdict(tiny):
+    thinker, runs = tuned(tiny)[0], []
+    replier = replier_of(thinker)
+    replier.judge(PAIRS, prose=False)  # Reads the system prompt.
+    thinker.model.model.register_forward_hook(lambda *_: runs.append(1))
+    judgments = replier.judge(PAIRS[:1], prose=False)
+    assert {item.rationale for item in judgments[0].verdicts.values()} == {""}
+    assert len(runs) <= 3 * len(INSTRUCTIONS.rubric.names)
 
 
 def test_a_verdict_does_not_depend_on_its_batch_and_a_bad_pair_fails_alone(tiny):
-    replier = Replier(tuned(tiny)[0], INSTRUCTIONS)
+    replier = replier_of(tuned(tiny)[0])
     damaged = Pair("", PAIRS[0].clips | {"candidate_b": Clip("b.wav", b"noise")})
     failed, too_long, *together = replier.judge([damaged, pair_of(0, 160, 160), *PAIRS])
     assert "b.wav is damaged" in failed.error
@@ -57,15 +87,24 @@ def test_a_verdict_does_not_depend_on_its_batch_and_a_bad_pair_fails_alone(tiny)
         assert judgment.verdicts["overall"].p_tie == 0
 
 
-def test_a_draw_follows_the_tempered_probabilities_and_never_takes_a_forbidden_token():
-    logits, draw = torch.tensor([-torch.inf, 0, 1, -torch.inf]), Draw(0.5, np.random.default_rng(0))
-    counts = np.bincount([draw.token(logits) for _ in range(3000)], minlength=4)
-    assert counts[0] == counts[3] == 0
-    assert counts / 3000 == pytest.approx((logits / 0.5).softmax(0).numpy(), abs=0.02)
+def test_a_draw_follows_the_tempered_probabilities_and_never_takes_a_forbidden_token(tiny):
+    thinker = tuned(tiny)[0]
+    engine, prompts = BatchedEngine(thinker), prompts_of(thinker, [pair_of(0, 0.1, 0.1)])
+    [greedy] = engine.generate(prompts, Decoding("[ABC]"))
+    expected = {
+        token: np.exp(value / 4) for token, value in greedy.alternatives[0].items() if value > -np.inf
+    }
+    drawn = [
+        item.tokens[0]
+        for item in engine.generate(prompts * 200, Decoding("[ABC]"), [Draw(4, n) for n in range(200)])
+    ]
+    assert set(drawn) <= set(expected) and len(expected) == 3
+    for token, weight in expected.items():
+        assert drawn.count(token) / 200 == pytest.approx(weight / sum(expected.values()), abs=0.08)
 
 
 def test_sampled_replies_vote_and_a_rerun_draws_the_same(tiny):
-    replier, sampling = Replier(tuned(tiny)[0], INSTRUCTIONS), Sampling(samples=6, temperature=2)
+    replier, sampling = replier_of(tuned(tiny)[0]), Sampling(samples=6, temperature=2)
     judgments = replier.judge(PAIRS[:2], sampling)
     shares = [
         share for item in judgments for v in item.verdicts.values() for share in (v.p_a, v.p_tie, v.p_b)
@@ -75,18 +114,35 @@ def test_sampled_replies_vote_and_a_rerun_draws_the_same(tiny):
     assert replier.judge(PAIRS[1:2], sampling) == judgments[1:]
 
 
-def test_a_saved_adapter_gives_the_model_that_was_trained(tiny):
-    thinker, adapter = tuned(tiny)
-    fresh = load_thinker(tiny, torch.float32, torch.device("cpu"))
-    branches = branches_of(thinker, [(PAIRS[0], ["A is better."])])
-    expected = reply_logprobs(thinker, branches)
-    assert not torch.allclose(reply_logprobs(fresh, branches), expected, atol=1e-2)
-    with torch.no_grad():
-        thinker.model.audio_tower.proj.modules_to_save.default.weight.mul_(2)
-    merge_adapter(fresh, adapter_files(adapter, tiny))
-    torch.testing.assert_close(
-        reply_logprobs(fresh, branches), reply_logprobs(thinker, branches), atol=1e-3, rtol=0
-    )
+@pytest.mark.parametrize("modules", [{}, EVERYTHING])
+def test_a_saved_adapter_gives_the_model_that_was_trained(tiny, modules):
+    def logprobs(thinker):
+        return logprobs_of(thinker, branches_of(thinker, [(PAIRS[0], ["A is better."])]))
+
+    def loaded(*adapters):
+        return load_merged(
+            Weights(tiny, tuple(item.files() for item in adapters)), torch.float32, torch.device("cpu")
+        )
+
+    thinker, model = tuned(tiny, **modules)
+    adapter = Adapter.of(model, tiny)
+    torch.testing.assert_close(logprobs(loaded(adapter)), logprobs(thinker), atol=1e-3, rtol=0)
+    assert not torch.allclose(logprobs(loaded(adapter.audio_path())), logprobs(loaded()), atol=1e-2)
+    with pytest.raises(UserError, match="does not fit"):
+        loaded(
+            Adapter(
+                adapter.config, {k.replace("layers.1", "layers.9"): v for k, v in adapter.weights.items()}
+            )
+        )
+
+
+def test_an_encoder_that_is_trained_is_not_cached(tiny, tmp_path):
+    thinker, _ = tuned(tiny, **EVERYTHING)
+    ears, clip = Ears(thinker, Store(str(tmp_path))), PAIRS[0].clips["candidate_a"]
+    before = ears.hear(clip).states()
+    thinker.model.audio_tower.layers[0].fc1.lora_B.default.weight.data.mul_(3)
+    assert not torch.allclose(ears.hear(clip).states(), before, atol=1e-3)
+    assert (len(before), list(tmp_path.iterdir())) == (ears.hear(clip).tokens, [])
 
 
 def test_the_encoder_runs_once_for_each_clip(tiny, tmp_path):

@@ -11,11 +11,16 @@ import pytest
 
 import sc_ray
 from benchmarks.provider import KEY, MODEL, serving
+from sc_ray.data.pairs import pairs_of, read_pairs
 from sc_ray.judges.hints import cites_hints
+from sc_ray.judges.hosted import gate
+from sc_ray.judges.hosted.settings import HostedSettings, Usage
 from sc_ray.judges.judge import Judgment
 from sc_ray.judges.labels import read_labels
+from sc_ray.recipe.config import load_config
 from sc_ray.rubric.rubric import paper_rubric
 from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.store import Store
 from tests.helpers import QUICK, ROOT, command, tone, write_audio
 
 PAIRS = 12
@@ -152,6 +157,33 @@ def test_the_cost_limit_holds_when_the_cost_is_unknown(provider, judge, fault):
     with pytest.raises(UserError, match="cost limit"):
         judge(sizes, PRICES, f"hosted.max_cost={3.5 * COST}")
     assert len(provider.heard) == 3
+
+
+def test_unanswered_requests_count_towards_the_limit_of_the_next_stage(provider, pairs, name):
+    provider.fault = lambda heard: "time-out"
+    sizes = "hosted={max_output_tokens: 200, attempts: 1, timeout_seconds: 0.2}"
+    config, bill = load_config(None, [sizes, PRICES, f"hosted.max_cost={3.5 * COST}"]), Usage()
+    asked = pairs_of(read_pairs(pairs))
+    config.judge(name, bill=bill).judge(asked[:2])
+    provider.fault = lambda heard: None
+    with pytest.raises(UserError, match=r"(?s)cost limit.*got no answer"):
+        config.judge(name, bill=bill).judge(asked[2:])
+    assert bill.requests <= 3 and bill.most_cost <= 3.5 * COST
+
+
+def test_a_worker_that_was_taken_for_dead_loses_its_places_and_can_come_back(tmp_path, monkeypatch):
+    async def story():
+        door = gate.Gate(HostedSettings(concurrency=1), Store(str(tmp_path)), 0)
+        await door.beat("slow")
+        assert await door.enter("slow", "first", 3) == gate.Entry()
+        monkeypatch.setattr(gate, "_DEAD_SECONDS", 0)
+        assert (await door.enter("slow", "second", 1)).lapsed
+        monkeypatch.undo()
+        await door.beat("slow")
+        assert await door.enter("slow", "second", 1) == gate.Entry()
+        return (await door.report())[0].unconfirmed_cost
+
+    assert asyncio.run(story()) == 3
 
 
 def test_mistakes_with_secrets_are_named_without_them(judge, pairs, monkeypatch):

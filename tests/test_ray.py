@@ -3,9 +3,7 @@
 import json
 import shutil
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -14,11 +12,9 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 import sc_ray
 from sc_ray.data.pairs import read_pairs
-from tests.helpers import COMMAND, QUICK, speech, tone, write_audio
-from tests.island import ADDRESS, Island, press_ctrl_c, wait_for
+from tests.helpers import COMMAND, QUICK, tone, write_audio
+from tests.island import ADDRESS, CLIPS, URL, post, press_ctrl_c, ray_cluster, wait_for
 
-URL = "http://127.0.0.1:8000"
-CLIPS = {"candidate_a": speech("line18-0"), "candidate_b": speech("line18-1"), "reference": speech("line18")}
 CALL_WITHOUT_TOKEN = """
 import grpc, sys
 try:
@@ -27,32 +23,6 @@ except grpc.RpcError as error:
     print(error.code().name)
 """
 ACTORS = "import ray; ray.init(); print([a['ActorClassName'] for a in ray._private.state.actors().values()])"
-
-
-@pytest.fixture
-def island():
-    island = Island()
-    yield island
-    island.close()
-
-
-@pytest.fixture
-def run_command(study, tiny, tmp_path):
-    config = tmp_path / "config.yaml"
-    config.write_text(
-        f"model: {{base: {tiny}}}\n"
-        "sft: {epochs: 3, batch_size: 4, learning_rate: 0.002, lora_rank: 8, evaluations: 2}"
-    )
-    tables = ["--pairs", study / "pairs.csv", "--votes", study / "votes.csv"]
-    return [*COMMAND, "run", config, *tables, "--out", tmp_path / "run", "--set", QUICK]
-
-
-def post(island, query="", **clips):
-    fields = [f"-F{name}=@{path}" for name, path in (CLIPS | clips).items()]
-    output = island.run(
-        "curl", "-sS", "--noproxy", "*", "-w", "%{http_code}", *fields, f"{URL}/v1/compare{query}"
-    )
-    return int(output[-3:]), json.loads(output[:-3])
 
 
 def test_the_island_notices_traffic_and_open_ports(island):
@@ -80,7 +50,7 @@ def test_a_run_trains_a_judge_and_both_kinds_are_served_on_a_confined_ray(island
     checkpoints = [row["dev_overall_accuracy"] for row in report["training"] if "dev_overall_accuracy" in row]
     assert len(checkpoints) == 2
     assert report["judges"]["sft"]["dev"]["overall_accuracy"] == max(checkpoints)
-    assert report["judges"]["sft"]["test"]["unanswered"] == 0
+    assert [report["judges"]["sft"][key]["unanswered"] for key in ("test", "verdicts_only_test")] == [0, 0]
     best = max(report["judges"], key=lambda name: report["judges"][name]["dev"]["overall_accuracy"])
     assert sc_ray.load_judge(run / "judge").name == best
     assert "running" not in island.run(*run_command)
@@ -108,12 +78,27 @@ def test_a_run_trains_a_judge_and_both_kinds_are_served_on_a_confined_ray(island
     assert (island.processes(), island.packets_sent()) == ([], 0)
 
 
-def test_ctrl_c_in_training_leaves_no_process_and_no_finished_stage(island, run_command, tmp_path):
-    with island.start(*run_command, "--set", "sft.epochs=100", "--set", "sft.evaluations=100") as process:
+def test_ctrl_c_in_training_leaves_no_process_and_a_rerun_resumes_then_adds_seeds(
+    island, run_command, tmp_path
+):
+    run, brief = tmp_path / "run", ["rationales=false", "reference_summary=false", "epochs=4", "fraction=0.8"]
+    arguments = [*run_command, *(f"--set=sft.{setting}" for setting in brief)]
+    with island.start(*arguments) as process:
         wait_for(process, "Step ")
         press_ctrl_c(process)
     assert island.processes() == []
-    assert not json.loads((tmp_path / "run" / "sft" / "sc-ray.json").read_text())["complete"]
+    assert not json.loads((run / "sft" / "sc-ray.json").read_text())["complete"]
+    output = island.run(*arguments, "--set=sft.seed=[42, 7]", "--set=sft.baseline=true")
+    assert output.count("Resuming after step") == 1
+    assert not list(run.glob("*/checkpoint-*"))
+    report = json.loads((run / "report.json").read_text())
+    assert list(report["judges"]) == ["calibrated", "sft", "sft-7", "untrained"]
+    assert report["seeds"]["seeds"]["overall_accuracy"]["values"] == [
+        report["judges"][name]["test"]["overall_accuracy"] for name in ("sft", "sft-7")
+    ]
+    first, other = (pd.read_json(run / name / "metrics.jsonl", lines=True) for name in ("sft", "sft-7"))
+    assert first.step.tolist() == list(range(1, len(other) + 1)) and not first.loss.equals(other.loss)
+    assert sc_ray.load_judge(run / "untrained" / "judge").card.step == 0
 
 
 def test_ctrl_c_while_ray_starts_leaves_no_process(island, calibrated):
@@ -158,30 +143,24 @@ def test_many_clips_are_measured_on_ray_data_with_the_same_values(island, tmp_pa
 
 
 def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp_path):
-    confined = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": b"only for this test".hex(),
-        "GLOO_SOCKET_IFNAME": "lo",
-    }
-    client = confined | {"RAY_ADDRESS": "127.0.0.1:6379", "SC_RAY_CACHE": str(tmp_path / "store")}
-    start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", "--include-dashboard=false"]
-    with tempfile.TemporaryDirectory(prefix="", ignore_cleanup_errors=True) as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        with island.start(
-            *start, "--num-cpus=4", f"--temp-dir={home}", "--block", HOME=home, **confined
-        ) as head:
-            wait_for(head, "Ray runtime started")
-            island.run(*run_command, "--set", "sft.epochs=0.5", "--set", "sft.evaluations=1", **client)
-            with island.start(*COMMAND, "serve", tmp_path / "run" / "judge", **client) as process:
-                wait_for(process, "Serving")
-                assert post(island)[0] == 200
-                press_ctrl_c(process)
-            actors = island.run(sys.executable, "-c", ACTORS, **client)
-            assert all(name in actors for name in ("MapWorker", "RayTrainWorker", "ServeReplica"))
-            assert head.poll() is None
+    with ray_cluster(island) as client:
+        client |= {"SC_RAY_CACHE": str(tmp_path / "store")}
+        brief = "sft={epochs: 0.5, evaluations: 1, lora_rank: 4, rationales: false, reference_summary: false}"
+        island.run(*run_command, "--set", brief, **client)
+        with island.start(*COMMAND, "serve", tmp_path / "run" / "judge", **client) as process:
+            wait_for(process, "Serving")
+            assert post(island)[0] == 200
+            press_ctrl_c(process)
+        actors = island.run(sys.executable, "-c", ACTORS, **client)
+        assert all(name in actors for name in ("MapWorker", "RayTrainWorker", "ServeReplica"))
+
+
+def test_a_hosted_judges_pool_follows_the_cluster_and_the_backlog_within_one_limit(island):
+    with ray_cluster(island, cpus=1) as client:
+        result = json.loads(island.run(sys.executable, "-m", "tests.elastic", **client).splitlines()[-1])
+    sizes = result.pop("pool sizes")
+    assert sizes[:2] == [1, 2] and 1 in sizes[2:]
+    assert result == {"repeated": 0, "most at once": 2}
 
 
 def test_after_killing_a_worker_and_the_command_only_open_requests_are_repeated(island):

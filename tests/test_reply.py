@@ -25,10 +25,10 @@ def test_no_prose_can_change_the_verdicts_of_a_written_reply(summary, evidence, 
     verdicts = dict(zip(RUBRIC.names, (first, second, overall), strict=True))
     text = write_reply(RUBRIC, Reply(summary, dict.fromkeys(RUBRIC.names, evidence), verdicts))
     assert parse_reply(RUBRIC, text).verdicts == verdicts
-    assert re.fullmatch(reply_grammar(RUBRIC, 1000), text)
+    assert re.fullmatch(reply_grammar(RUBRIC, 1000, 1000), text)
 
 
-@given(st.from_regex(reply_grammar(RUBRIC, 12), fullmatch=True))
+@given(st.from_regex(reply_grammar(RUBRIC, 5, 12), fullmatch=True))
 def test_whatever_the_grammar_allows_parses(text):
     marks = [mark.capitalize() for mark in re.findall(r"\[\[(\w+)\]\]", text)]
     assert list(parse_reply(RUBRIC, text).verdicts.values()) == marks

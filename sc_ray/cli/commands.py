@@ -31,6 +31,7 @@ ConfigFile = Annotated[str | None, Parameter(help="A config file, as for run.")]
 Overrides = Annotated[list[str] | None, Parameter(name="--set", help="KEY=VALUE, to change one setting.")]
 RunFolder = Annotated[str, Parameter(help="A new folder, or an earlier run to resume.")]
 OutTable = Annotated[str, Parameter(help="The table to write: .csv, .tsv, .xlsx, .jsonl or .parquet.")]
+VerdictsOnly = Annotated[bool, Parameter(help="A trained judge writes no prose, which is much faster.")]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 
 
@@ -53,7 +54,9 @@ def run(
     pairs: Pairs,
     votes: Votes,
     out: RunFolder,
-    labels: Annotated[str | None, Parameter(help="Train on these labels instead of making them.")] = None,
+    labels: Annotated[
+        list[str] | None, Parameter(help="Train on these labels instead of making them.")
+    ] = None,
     only: Annotated[str | None, Parameter(help="Run just this stage.")] = None,
     max_cost: MaxCost = None,
     overrides: Overrides = None,
@@ -165,6 +168,7 @@ def judge(
     both_orders: Annotated[bool, Parameter(help="Also judge each pair with B first.")] = False,
     samples: Annotated[int | None, Parameter(help="Let this many sampled replies vote.")] = None,
     temperature: Annotated[float | None, Parameter(help="For --samples. By default 0.7.")] = None,
+    verdicts_only: VerdictsOnly = False,
     config: ConfigFile = None,
     overrides: Overrides = None,
     hints: Hints = None,
@@ -182,7 +186,18 @@ def judge(
     if dry_run:
         print(f"Estimate: {sc_ray.estimate(pairs, judge, split, votes, **options)}.")
     else:
-        print_batch("Judged", sc_ray.judge(pairs, judge, out, split, votes, **options), out)
+        print_batch(
+            "Judged",
+            sc_ray.judge(pairs, judge, out, split, votes, verdicts_only=verdicts_only, **options),
+            out,
+        )
+
+
+def _opened(judge: str, verdicts_only: bool, config: str | None, overrides: list[str] | None) -> Any:
+    from sc_ray.recipe.config import load_config
+
+    opened = load_config(config, overrides or ()).judge(judge)
+    return opened.verdicts_only() if verdicts_only else opened
 
 
 def _with_limit(overrides: list[str] | None, max_cost: float | None) -> list[str]:
@@ -204,6 +219,9 @@ def compare(
     text_b: str | None = None,
     source_language: str | None = None,
     target_language: str | None = None,
+    verdicts_only: VerdictsOnly = False,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
     """Judge one pair of recordings. The options are named as the columns of the pairs table.
@@ -212,7 +230,7 @@ def compare(
     """
     from sc_ray.cli.printing import print_judgment
 
-    judgment = sc_ray.load_judge(judge).compare(
+    judgment = _opened(judge, verdicts_only, config, overrides).compare(
         a,
         b,
         reference,
@@ -240,7 +258,9 @@ def evaluate(
     against: Annotated[list[str] | None, Parameter(help="Another judge's votes, to compare with.")] = None,
     swapped: Annotated[list[str] | None, Parameter(help="The judge's votes with B presented first.")] = None,
     by: Annotated[list[str] | None, Parameter(help="A column of the pairs, to slice by.")] = None,
-    probe_audio: Annotated[bool, Parameter(help="Test for favouring the louder or longer clip.")] = False,
+    probe_audio: Annotated[
+        bool, Parameter(help="Open the clips, to test for shortcuts and cited times.")
+    ] = False,
     config: ConfigFile = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
@@ -292,11 +312,30 @@ def rank(
 
 
 @app.command
+def export(
+    judge: Annotated[str, Parameter(help="A trained judge's folder.")],
+    /,
+    *,
+    out: Annotated[str, Parameter(help="A new folder.")],
+    adapter: Annotated[bool, Parameter(help="Write a PEFT adapter instead of merged weights.")] = False,
+) -> None:
+    """Write a trained judge's weights for stock transformers and vLLM.
+
+    Example: sc-ray export runs/first/sft/judge --out merged
+    """
+    sc_ray.export(judge, out, adapter)
+    print(f"{'Adapter' if adapter else 'Merged weights'}: {out}")
+
+
+@app.command
 def serve(
     judges: Annotated[list[str], Parameter(help="Judges, each as JUDGE or NAME=JUDGE.")],
     /,
     *,
     port: int = 8000,
+    verdicts_only: VerdictsOnly = False,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
 ) -> None:
     """Serve judges over HTTP on this machine, until Ctrl-C. The first is the default.
 
@@ -306,10 +345,11 @@ def serve(
     for argument in judges:
         name, _, folder = argument.partition("=")
         if not folder or "/" in name:
-            name, folder = sc_ray.load_judge(argument).name, argument
-        if name in named:
+            name, folder = "", argument
+        opened = _opened(folder, verdicts_only, config, overrides)
+        if (name := name or opened.name) in named:
             raise UserError(f"Two judges are named {name!r}. Give each a name, as in new={folder}.")
-        named[name] = folder
+        named[name] = opened
     with sc_ray.serve(named, port) as url:
         print(f"Serving {', '.join(named)} at {url}/v1/compare", flush=True)
         threading.Event().wait()

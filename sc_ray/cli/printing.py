@@ -49,6 +49,7 @@ def print_evaluation(result: Evaluation) -> None:
         *evaluation.slice_grids(result),
         *(evaluation.coverage_grid(name, item) for name, item in result.confidence.items() if name == sure),
         *evaluation.probe_grids(result),
+        *evaluation.rationale_grids({"judge": result}),
         *evaluation.correlation_grids(result),
     ]
     lines = [words.closeness("The judge", result, "pairs"), *words.findings(result), *words.explained(result)]
@@ -79,7 +80,7 @@ def print_judgment(judgment: Judgment) -> None:
     for name, item in judgment.verdicts.items():
         flags = ", undecided" * item.undecided + ", unlike the calibration pairs" * item.unfamiliar
         odds = f"A {item.p_a:.0%}, Tie {item.p_tie:.0%}, B {item.p_b:.0%}"
-        print(f"{name}: {item.verdict}{flags} ({odds})\n  {item.rationale}")
+        print(f"{name}: {item.verdict}{flags} ({odds})\n  {item.rationale}".rstrip())
 
 
 def print_batch(verb: str, table: pd.DataFrame, out: str) -> None:

@@ -25,7 +25,7 @@ def read_predictions(
 
     Each file holds a run, in either order or both. The files of `swapped` hold the other order, in turn.
     """
-    tables = [_read(path, layout) for path in _listed(paths)]
+    tables = [_read(path, layout) for path in listed(paths)]
     if not tables:
         raise UserError("Give a table of predictions.")
     raters = [rows for table in tables for _, rows in table.groupby("rater")]
@@ -33,7 +33,7 @@ def read_predictions(
         raters.sort(key=lambda rows: rows.rater.iloc[0].removesuffix(SWAPPED))
     given = [rows for rows in raters if not rows.swapped.any()]
     other = [rows for rows in raters if rows.swapped.any()]
-    for path in _listed(swapped):
+    for path in listed(swapped):
         other += [rows.assign(swapped=True) for _, rows in _read(path, layout).groupby("rater")]
     if given and other and len(given) != len(other):
         raise UserError(
@@ -42,7 +42,7 @@ def read_predictions(
     return pd.concat(rows.assign(run=run) for order in (given, other) for run, rows in enumerate(order))
 
 
-def _listed(files: Files) -> Sequence[Location]:
+def listed(files: Files) -> Sequence[Location]:
     return [files] if isinstance(files, str) or not isinstance(files, Sequence) else files
 
 

@@ -14,7 +14,8 @@ from sc_ray.evaluation.agreement import Agreement, Figures, agreement_of, answer
 from sc_ray.evaluation.bootstrap import Clusters
 from sc_ray.evaluation.confidence import Confidence, confidences, without_probability
 from sc_ray.evaluation.intervals import Difference, Intervals, differences, intervals, resample
-from sc_ray.evaluation.shortcuts import Shortcut, shortcuts
+from sc_ray.evaluation.rationales import RationaleFaults, rationale_faults
+from sc_ray.evaluation.shortcuts import Probe, Shortcut, shortcuts
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.settings import Settings
 
@@ -53,6 +54,7 @@ class Evaluation(Slice):
     confusion: dict[str, list[list[int]]]
     confidence: dict[str, Confidence]
     shortcuts: dict[str, Shortcut]
+    rationales: RationaleFaults | None = None
     orders: stability.Orders | None
     seeds: dict[str, stability.Spread] | None
     slices: dict[str, dict[str, Slice]]
@@ -69,9 +71,9 @@ def score_predictions(
     study: Study,
     against: pd.DataFrame | None = None,
     by: Sequence[str] = (),
-    sides: pd.DataFrame | None = None,
+    probe: Probe | None = None,
 ) -> Evaluation:
-    """Score a judge on all of a study's votes. `sides` is from `shortcuts.favoured_sides`."""
+    """Score a judge on all of a study's votes."""
     counts = scores.vote_counts(study.votes)
     majorities = scores.majorities(counts)
     if majorities.empty:
@@ -102,7 +104,8 @@ def score_predictions(
         },
         confusion={name: cells[0].tolist() for name, cells in agreement.confusions(table, judge).items()},
         confidence=confidences(table),
-        shortcuts=shortcuts(table, clusters, sides),
+        shortcuts=shortcuts(table, clusters, probe.sides if probe else None),
+        rationales=rationale_faults(predictions, study.pairs, probe.seconds if probe else None),
         orders=stability.orders(table, clusters),
         seeds=stability.seeds(table),
         slices={name: _slices(table, cells, keys) for name, cells in slicings(study.pairs, by).items()},

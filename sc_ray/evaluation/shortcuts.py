@@ -1,12 +1,13 @@
 """Does the judge favour the first, the louder or the longer clip more than listeners do?"""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from sc_ray.data.audio import Clip
-from sc_ray.data.pairs import CANDIDATES, clip_paths
+from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, clip_paths
 from sc_ray.evaluation.agreement import deciding
 from sc_ray.evaluation.bootstrap import Clusters
 from sc_ray.evaluation.intervals import Difference
@@ -26,9 +27,18 @@ class Shortcut(Difference):
     listeners: float
 
 
-def favoured_sides(pairs: pd.DataFrame) -> pd.DataFrame:
-    """By pair_id: 1 where A is the louder or the longer, -1 where B is, NaN if they are close or unread."""
-    paths = clip_paths(pairs[list(CANDIDATES)])
+@dataclass(frozen=True)
+class Probe:
+    """What opening the clips shows, by pair_id."""
+
+    sides: pd.DataFrame
+    """1 where A is the louder or the longer, -1 where B is, NaN if they are close or unread."""
+    seconds: pd.DataFrame
+    """By audio column."""
+
+
+def probe_clips(pairs: pd.DataFrame) -> Probe:
+    paths = clip_paths(pairs)
     rows = []
     with progress("Opening clips", len(paths)) as advance, ThreadPoolExecutor(4) as pool:
         for row in pool.map(_level_and_length, paths):
@@ -39,8 +49,13 @@ def favoured_sides(pairs: pd.DataFrame) -> pd.DataFrame:
         note(
             f"{len(unread)} of {len(paths)} clips cannot be opened, such as {unread[0]}. They are not probed."
         )
-    a, b = (clips.reindex(pairs[column]).set_axis(pairs.pair_id) for column in CANDIDATES)
-    return np.sign(a - b).where((a - b).abs() >= pd.Series(_LEAST_GAP))
+    opened = {
+        column: clips.reindex(cells).set_axis(pairs.pair_id)
+        for column, cells in pairs.filter(AUDIO_COLUMNS).items()
+    }
+    a, b = (opened[column] for column in CANDIDATES)
+    seconds = pd.DataFrame({column: np.exp(table.longer) for column, table in opened.items()})
+    return Probe(np.sign(a - b).where((a - b).abs() >= pd.Series(_LEAST_GAP)), seconds)
 
 
 def _level_and_length(path: str) -> tuple[float, float]:
@@ -52,7 +67,7 @@ def _level_and_length(path: str) -> tuple[float, float]:
 
 
 def shortcuts(table: pd.DataFrame, clusters: Clusters, sides: pd.DataFrame | None) -> dict[str, Shortcut]:
-    """On the answered Overall verdicts. `sides` is from `favoured_sides`; position needs no audio."""
+    """On the answered Overall verdicts. `sides` is a `Probe`'s; position needs no audio."""
     rows = deciding(table).reset_index(drop=True)
     signs = pd.DataFrame({"first": np.where(rows.swapped, -1.0, 1.0)})
     if sides is not None:

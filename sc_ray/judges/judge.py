@@ -88,6 +88,10 @@ class Judge(ABC):
         """This judge, answering by a vote of sampled replies."""
         raise UserError(f"The {self.name} judge gives the same answer every time. Leave out --samples.")
 
+    def verdicts_only(self) -> "Judge":
+        """This judge, without the prose that takes most of its time."""
+        raise UserError(f"--verdicts-only is for trained judges, and {self.name} is not one. Leave it out.")
+
     def compare(
         self,
         a: Audio,

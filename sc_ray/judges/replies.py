@@ -1,57 +1,81 @@
-"""Judging with a loaded thinker: prompt, generate under the grammar, parse, and read off probabilities."""
+"""Judging with a loaded model: prompt, generate under the grammar, parse, and read off probabilities."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
-
-import numpy as np
+from math import exp
 
 from sc_ray.data.pairs import Pair
+from sc_ray.judges.instructions import Instructions
 from sc_ray.judges.judge import Judgment, Sampling, Verdict
-from sc_ray.judges.trained import Instructions
 from sc_ray.judges.voting import vote
+from sc_ray.model.adapter import Adapter, load_merged
+from sc_ray.model.base import Weights
+from sc_ray.model.batched import BatchedEngine
 from sc_ray.model.ears import Ears
-from sc_ray.model.generation import Draw, Engine, Generation
+from sc_ray.model.generation import Decoding, Draw, Engine, Generation
 from sc_ray.model.prompts import Prompter
+from sc_ray.model.settings import GenerationSettings
 from sc_ray.model.thinker import Thinker
-from sc_ray.rubric.reply import WORDS, parse_reply, reply_grammar, verdict_offsets
+from sc_ray.model.vllm_engine import VllmEngine
+from sc_ray.model.vllm_host import VllmHost
+from sc_ray.rubric.reply import WORDS, parse_reply, verdict_offsets
 from sc_ray.runtime.errors import RowError
-from sc_ray.runtime.store import Store, fingerprint
+from sc_ray.runtime.store import fingerprint
+from sc_ray.runtime.weights import default_device, judging_dtype
 
 
+@dataclass(frozen=True)
 class Replier:
-    def __init__(self, thinker: Thinker, instructions: Instructions, store: Store | None = None) -> None:
-        self._thinker, self._instructions = thinker, instructions
-        self._grammar = reply_grammar(instructions.rubric, instructions.evidence_characters)
-        self._engine = Engine(thinker)
-        self._ears = Ears(thinker, store) if store else None
+    thinker: Thinker
+    engine: Engine
+    instructions: Instructions
+    ears: Ears | None = None
+    """Without them, what was heard is forgotten with the batch."""
 
-    def judge(self, pairs: Sequence[Pair], sampling: Sampling | None = None) -> list[Judgment]:
-        # Without a store, what was heard is forgotten with the batch.
-        prompter = Prompter(
-            self._thinker, self._ears or Ears(self._thinker), self._instructions.system_prompt
-        )
+    @classmethod
+    def load(
+        cls, weights: Weights, instructions: Instructions, settings: GenerationSettings, for_long: bool
+    ) -> "Replier":
+        device, on_vllm = default_device(), settings.uses_vllm(when_auto=for_long)
+        thinker = load_merged(weights, judging_dtype(device), device, only_ears=on_vllm)
+        if not on_vllm:
+            return cls(thinker, BatchedEngine(thinker), instructions)
+        last = Adapter.read(weights.adapters[-1])
+        host = VllmHost(weights.without_last(), last.config["r"], settings)
+        host.swap(last)
+        return cls(thinker, VllmEngine(thinker, host), instructions)
+
+    def judge(
+        self, pairs: Sequence[Pair], sampling: Sampling | None = None, prose: bool = True
+    ) -> list[Judgment]:
+        instructions = self.instructions
+        decoding = Decoding(instructions.grammar(prose), is_form=not (prose and instructions.has_prose))
+        prompter = Prompter(self.thinker, self.ears or Ears(self.thinker), instructions.system_prompt)
         judgments, prompts = {}, {}
         for number, pair in enumerate(pairs):
             try:
-                prompts[number] = prompter.prompt(pair)
+                prompts[number] = prompter.prompt(instructions.shown(pair))
             except RowError as error:
                 judgments[number] = Judgment(error=str(error))
         if sampling:
             for number, prompt in prompts.items():
                 # Seeded by content, so that a rerun draws the same replies whatever else is in the table.
-                seeds = [int(fingerprint(pairs[number].content(), n), 16) for n in range(sampling.samples)]
-                draws = [Draw(sampling.temperature, np.random.default_rng(seed)) for seed in seeds]
-                generations = self._engine.generate([prompt] * len(draws), self._grammar, draws)
+                keys = (fingerprint(pairs[number].content(), n) for n in range(sampling.samples))
+                draws = [Draw(sampling.temperature, int(key[:15], 16)) for key in keys]
+                generations = self.engine.generate([prompt] * len(draws), decoding, draws)
                 judgments[number] = vote(list(map(self._read, generations)))
-        else:
-            generations = self._engine.generate(list(prompts.values()), self._grammar)
+        elif prompts:
+            generations = self.engine.generate(list(prompts.values()), decoding)
             judgments.update(zip(prompts, map(self._read, generations), strict=True))
         return [judgments[number] for number in range(len(pairs))]
 
+    def _spell(self, token: int) -> bytes:
+        return self.thinker.vocabulary.decode_bytes([token])
+
     def _read(self, generation: Generation) -> Judgment:
-        rubric, spell = self._instructions.rubric, self._engine.spell
-        pieces = [spell(token) for token in generation.tokens]
+        rubric, pieces = self.instructions.rubric, list(map(self._spell, generation.tokens))
         text, starts = b"".join(pieces), [0, *accumulate(map(len, pieces))]
         try:
             reply = parse_reply(rubric, text.decode(errors="replace"))
@@ -62,8 +86,10 @@ class Replier:
             # The token that holds the verdict's first letter may also hold a bracket before it.
             step = bisect_right(starts, offset) - 1
             openings = [text[starts[step] : offset] + word[0].encode() for word in WORDS.values()]
-            options = generation.alternatives[step].items()
-            masses = [sum(p for token, p in options if spell(token).startswith(start)) for start in openings]
+            options = [
+                (self._spell(token), exp(value)) for token, value in generation.alternatives[step].items()
+            ]
+            masses = [sum(p for piece, p in options if piece.startswith(start)) for start in openings]
             p_a, p_tie, p_b = (mass / sum(masses) for mass in masses)
             verdicts[name] = Verdict(
                 verdict=reply.verdicts[name], p_a=p_a, p_tie=p_tie, p_b=p_b, rationale=reply.evidence[name]

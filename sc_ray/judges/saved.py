@@ -1,4 +1,4 @@
-"""Judges as folders. The manifest's details are the judge's card; its files, if any, are the adapter."""
+"""Judges as folders. The manifest's details are the judge's card; its files, if any, are the adapters."""
 
 from collections.abc import Mapping
 
@@ -10,6 +10,8 @@ from sc_ray.judges.hosted.judge import HostedJudge
 from sc_ray.judges.hosted.settings import HostedSettings, Usage
 from sc_ray.judges.judge import Judge
 from sc_ray.judges.trained import TrainedCard, TrainedJudge
+from sc_ray.model.base import Weights
+from sc_ray.model.settings import GenerationSettings
 from sc_ray.rubric.rubric import Rubric, paper_rubric
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
@@ -28,16 +30,29 @@ def load_judge(
     rubric: Rubric | None = None,
     hosted: HostedSettings | None = None,
     bill: Usage | None = None,
+    generation: GenerationSettings | None = None,
 ) -> Judge:
     """Open a judge's folder, local or at a URI, or `gemini:MODEL` or `openai:MODEL[@URL]`.
 
-    The other arguments are for a hosted judge, which has no rubric of its own and adds its usage to `bill`.
+    `rubric`, `hosted` and `bill` are for a hosted judge, which has no rubric of its own and adds its usage to
+    `bill`. `generation` is for a trained one.
     """
     if is_hosted(judge):
         endpoint = Endpoint.parse(str(judge))
         return HostedJudge(endpoint, rubric or paper_rubric(), hosted or HostedSettings(), bill or Usage())
     card, files = read_judge(judge)
-    return CalibratedJudge(card) if isinstance(card, CalibratedCard) else TrainedJudge(card, files)
+    if isinstance(card, CalibratedCard):
+        return CalibratedJudge(card)
+    return TrainedJudge(card, Weights.read(card.base, files), generation or GenerationSettings())
+
+
+def trained_weights(judge: Location) -> Weights:
+    card, files = read_judge(judge)
+    if isinstance(card, CalibratedCard):
+        raise UserError(
+            f"{judge} is a calibrated judge, which has no weights. A run's trained one is sft/judge."
+        )
+    return Weights.read(card.base, files)
 
 
 def read_judge(judge: Location) -> tuple[Card, dict[str, bytes]]:

@@ -1,35 +1,28 @@
-"""The trained judge: a base model and an adapter. Its weights load when it first judges."""
+"""The trained judge: a base model and its adapters. Its weights load when it first judges."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
-
-from pydantic import BaseModel
 
 from sc_ray.data.pairs import Pair
 from sc_ray.evaluation.agreement import Agreement
+from sc_ray.judges.instructions import Instructions
 from sc_ray.judges.judge import Judge, Judgment, Sampling
-from sc_ray.rubric.rubric import Rubric
+from sc_ray.judges.tempering import Temperatures, tempered
+from sc_ray.model.base import Weights
+from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime.cluster import has_cluster
 from sc_ray.runtime.progress import progress
 from sc_ray.runtime.shards import map_shards, shards_of
-from sc_ray.runtime.weights import default_device
 
 if TYPE_CHECKING:
     from sc_ray.judges.replies import Replier
 
 BATCH_PAIRS = 32
-# Fewer pairs than this are done before an embedded Ray would have paid for its start.
+VLLM_BATCH_PAIRS = 128
+# Fewer pairs than this are done before an embedded Ray, or vLLM, would have paid for its start.
 _WORTH_RAY_PAIRS = 200
-
-
-class Instructions(BaseModel):
-    """What the model was trained to read and write."""
-
-    rubric: Rubric
-    system_prompt: str
-    evidence_characters: int
-    """The longest evidence in its labels. The grammar allows no more, so every reply ends."""
 
 
 class TrainedCard(Instructions):
@@ -38,28 +31,46 @@ class TrainedCard(Instructions):
     base: str
     step: int
     dev: Agreement
+    temperatures: Temperatures = {}
+    verdicts_only_dev: Agreement | None = None
+    verdicts_only_temperatures: Temperatures = {}
     settings: dict[str, object]
 
 
+@dataclass(eq=False)
 class TrainedJudge(Judge):
-    def __init__(
-        self, card: TrainedCard, adapter: Mapping[str, bytes], sampling: Sampling | None = None
-    ) -> None:
-        self.name, self.rubric = card.name, card.rubric
-        self.card, self._adapter, self._sampling = card, adapter, sampling
+    card: TrainedCard
+    weights: Weights = field(repr=False)
+    generation: GenerationSettings
+    sampling: Sampling | None = None
+    prose: bool = True
+
+    def __post_init__(self) -> None:
+        self.name, self.rubric = self.card.name, self.card.rubric
+        self._replier: Replier | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_replier": None}  # A copy loads the model where it runs.
 
     def sampled(self, sampling: Sampling) -> "TrainedJudge":
-        return TrainedJudge(self.card, self._adapter, sampling)
+        return replace(self, sampling=sampling)
+
+    def verdicts_only(self) -> "TrainedJudge":
+        return replace(self, prose=False)
 
     def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
-        return self._replier.judge(pairs, self._sampling)
+        judgments = self._load(for_long=False).judge(pairs, self.sampling, self.prose)
+        if self.sampling:  # Its probabilities are shares of replies.
+            return judgments
+        temperatures = self.card.temperatures if self.prose else self.card.verdicts_only_temperatures
+        return [tempered(judgment, temperatures) for judgment in judgments]
 
     def judge_many(self, pairs: Sequence[Pair]) -> list[Judgment]:
-        shards = shards_of(pairs, BATCH_PAIRS)
-        if has_cluster() or len(pairs) >= _WORTH_RAY_PAIRS:
-            done = map_shards(
-                partial(_worker, self.card, self._adapter, self._sampling), shards, wants_gpu=True
-            )
+        is_large = has_cluster() or len(pairs) >= _WORTH_RAY_PAIRS
+        on_vllm = self.generation.uses_vllm(when_auto=is_large)
+        shards = shards_of(pairs, VLLM_BATCH_PAIRS if on_vllm else BATCH_PAIRS)
+        if is_large or on_vllm:
+            done = map_shards(partial(_worker, self), shards, wants_gpu=True)
         else:
             done = enumerate(map(self.judge, shards))
         results = {}
@@ -70,26 +81,15 @@ class TrainedJudge(Judge):
         return [judgment for position in range(len(shards)) for judgment in results[position]]
 
     def warm_up(self) -> None:
-        self.judge([])
+        self._load(for_long=True)
 
-    @cached_property
-    def _replier(self) -> "Replier":
-        import torch
-
+    def _load(self, for_long: bool) -> "Replier":
         from sc_ray.judges.replies import Replier
-        from sc_ray.model.adapter import merge_adapter
-        from sc_ray.model.thinker import load_thinker
 
-        device = default_device()
-        # In bfloat16 a close verdict can turn on which other pairs share the batch.
-        thinker = load_thinker(
-            self.card.base, torch.float32 if device.type == "cpu" else torch.bfloat16, device
-        )
-        merge_adapter(thinker, self._adapter)
-        return Replier(thinker, self.card)
+        self._replier = self._replier or Replier.load(self.weights, self.card, self.generation, for_long)
+        return self._replier
 
 
-def _worker(
-    card: TrainedCard, adapter: Mapping[str, bytes], sampling: Sampling | None
-) -> Callable[[Sequence[Pair]], list[Judgment]]:
-    return TrainedJudge(card, adapter, sampling).judge
+def _worker(judge: TrainedJudge) -> Callable[[Sequence[Pair]], list[Judgment]]:
+    judge.warm_up()
+    return judge.judge

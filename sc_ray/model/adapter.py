@@ -2,45 +2,117 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import load, save
+from torch import Tensor
 
-from sc_ray.model.thinker import Thinker
+from sc_ray.model.base import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Weights
+from sc_ray.model.settings import AdapterSettings
+from sc_ray.model.thinker import Thinker, load_thinker
 from sc_ray.runtime.errors import UserError
 
-_CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
+_PEFT = "base_model.model."
+_PROJECTOR = "audio_tower.proj"
 _LANGUAGE_LINEARS = r"model\.layers\.\d+\.(self_attn\.[qkvo]|mlp\.(gate|up|down))_proj"
+_ENCODER_LINEARS = r"audio_tower\.layers\.\d+\.(self_attn\.([qkv]|out)_proj|fc[12])"
 
 
-def attach_adapter(thinker: Thinker, rank: int, alpha: int, dropout: float, projector: bool) -> PeftModel:
-    """Add a fresh adapter to the thinker, in place. With `projector`, that layer is trained whole."""
+def attach_adapter(thinker: Thinker, settings: AdapterSettings) -> PeftModel:
+    """Add a fresh adapter to the thinker, in place."""
+    chosen = {
+        _LANGUAGE_LINEARS: settings.train_language,
+        _ENCODER_LINEARS: settings.train_encoder,
+        _PROJECTOR: settings.train_projector == "lora",
+    }
     config = LoraConfig(
-        r=rank,
-        lora_alpha=alpha,
-        lora_dropout=dropout,
-        target_modules=_LANGUAGE_LINEARS,
-        modules_to_save=["audio_tower.proj"] if projector else None,
+        r=settings.lora_rank,
+        lora_alpha=settings.lora_alpha,
+        lora_dropout=settings.lora_dropout,
+        # PEFT wants at least one layer with LoRA, unless it is given this name.
+        target_modules="|".join(name for name, is_on in chosen.items() if is_on) or "dummy-target-modules",
+        modules_to_save=[_PROJECTOR] if settings.train_projector is True else None,
     )
     return get_peft_model(thinker.model, config, autocast_adapter_dtype=False)
 
 
-def adapter_files(adapter: PeftModel, base: str) -> dict[str, bytes]:
-    config = adapter.peft_config["default"].to_dict() | {"base_model_name_or_path": base}
-    weights = get_peft_model_state_dict(adapter, save_embedding_layers=False)
-    return {
-        _CONFIG: json.dumps(config, indent=2).encode(),
-        _WEIGHTS: save({name: weight.cpu().clone() for name, weight in weights.items()}, {"format": "pt"}),
-    }
+@dataclass(frozen=True)
+class Adapter:
+    """An adapter apart from any model. Its weights are named as in the thinker."""
+
+    config: dict[str, Any]
+    weights: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, model: PeftModel, base: str) -> "Adapter":
+        weights = get_peft_model_state_dict(model, save_embedding_layers=False)
+        return cls(
+            model.peft_config["default"].to_dict() | {"base_model_name_or_path": base},
+            {name.removeprefix(_PEFT): weight.cpu().clone() for name, weight in weights.items()},
+        )
+
+    @classmethod
+    def read(cls, files: Mapping[str, bytes]) -> "Adapter":
+        weights = {name.removeprefix(_PEFT): weight for name, weight in load(files[ADAPTER_WEIGHTS]).items()}
+        return cls(json.loads(files[ADAPTER_CONFIG]), weights)
+
+    def files(self) -> dict[str, bytes]:
+        weights = {_PEFT + name: weight for name, weight in self.weights.items()}
+        return {
+            ADAPTER_CONFIG: json.dumps(self.config, indent=2).encode(),
+            ADAPTER_WEIGHTS: save(weights, {"format": "pt"}),
+        }
+
+    def audio_path(self) -> "Adapter":
+        return Adapter(self.config, {k: v for k, v in self.weights.items() if k.startswith("audio_tower.")})
+
+    def for_omni(self, base: str, revision: str | None = None) -> "Adapter":
+        """The language model's LoRA, named for the whole Omni model. Under other names vLLM ignores it."""
+        return Adapter(
+            self.config
+            | {"target_modules": rf"thinker\.{_LANGUAGE_LINEARS}", "modules_to_save": None}
+            | {"base_model_name_or_path": base, "revision": revision},
+            {f"thinker.{name}": weight for name, weight in self.weights.items() if name.startswith("model.")},
+        )
+
+    @property
+    def targets(self) -> set[str]:
+        """The thinker's weights that it changes."""
+        return {name.replace(".lora_A", "").replace(".lora_B", "") for name in self.weights}
+
+    def applied(self, name: str, weight: Tensor) -> Tensor:
+        """The new value of one of the `targets`."""
+        is_whole = name in self.weights
+        if is_whole:
+            change = self.weights[name]
+        else:
+            down, up = (self.weights[name.replace(".weight", f".lora_{x}.weight")].float() for x in "AB")
+            change = up.to(weight.device) @ down.to(weight.device) * self.config["lora_alpha"] / len(down)
+        if change.shape != weight.shape:
+            raise self.misfit()
+        return (change if is_whole else weight + change).to(weight)
+
+    def misfit(self) -> UserError:
+        return UserError(
+            f"The adapter does not fit {self.config['base_model_name_or_path']}, its base model."
+        )
+
+    @torch.no_grad()
+    def merge_into(self, thinker: Thinker) -> None:
+        weights = thinker.model.state_dict()
+        if self.targets - weights.keys():
+            raise self.misfit()
+        for name in self.targets:
+            weights[name].copy_(self.applied(name, weights[name]))
 
 
-def merge_adapter(thinker: Thinker, files: Mapping[str, bytes]) -> None:
-    """Fold a saved adapter into the thinker's weights."""
-    config = json.loads(files[_CONFIG])
-    adapter = attach_adapter(thinker, config["r"], config["lora_alpha"], 0, bool(config["modules_to_save"]))
-    weights = load(files[_WEIGHTS])
-    wanted = get_peft_model_state_dict(adapter, save_embedding_layers=False)
-    if {name: w.shape for name, w in weights.items()} != {name: w.shape for name, w in wanted.items()}:
-        raise UserError(f"The adapter does not fit {config['base_model_name_or_path']}, its base model.")
-    set_peft_model_state_dict(adapter, weights)
-    adapter.merge_and_unload().requires_grad_(False).eval()
+def load_merged(
+    weights: Weights, dtype: torch.dtype, device: torch.device, only_ears: bool = False
+) -> Thinker:
+    thinker = load_thinker(weights.base, dtype, device, only_ears)
+    for adapter in map(Adapter.read, weights.adapters):
+        (adapter.audio_path() if only_ears else adapter).merge_into(thinker)
+    return thinker

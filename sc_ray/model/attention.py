@@ -4,7 +4,7 @@ The stock layers run unchanged. A layout, passed to the model's forward, says wh
 Axes: B batch, H query heads, K key heads, T tokens, D head width.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import torch
@@ -33,24 +33,37 @@ AttentionInterface.register(IMPLEMENTATION, _attention)
 
 
 @dataclass(frozen=True)
-class Tree:
-    """Segments laid end to end in one row. Each sees its ancestors, and itself causally."""
+class Stem:
+    """The system prompt's keys and values, by layer. As a layout, it runs that prompt and keeps them."""
 
+    tokens: int
+    layers: dict[int, list[Tensor]] = field(default_factory=dict)
+
+    def attend(self, layer: int, query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
+        self.layers.setdefault(layer, [key_BKTD, value_BKTD])  # Gradient checkpointing runs a layer again.
+        return _causal(query_BHTD, key_BKTD, value_BKTD)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Segments laid end to end in one row. Each sees the stem, its ancestors, and itself causally."""
+
+    stem: Stem
     lengths: list[int]
     paths: list[list[int]]
-    """For each segment, the segments from the root down to itself."""
+    """For each segment, the segments from the stem down to itself."""
 
     def positions(self) -> Tensor:
         """Each token's position in its own sequence, as if that were run alone."""
-        ends = [sum(self.lengths[segment] for segment in path) for path in self.paths]
+        ends = [self.stem.tokens + sum(self.lengths[segment] for segment in path) for path in self.paths]
         return torch.cat([torch.arange(end - n, end) for end, n in zip(ends, self.lengths, strict=True)])
 
-    def _along_paths(self, tensor_BKTD: Tensor) -> list[Tensor]:
-        parts = tensor_BKTD.split(self.lengths, dim=2)
-        return [torch.cat([parts[segment] for segment in path], dim=2) for path in self.paths]
+    def _along_paths(self, stem_BKTD: Tensor, tensor_BKTD: Tensor) -> list[Tensor]:
+        root, parts = stem_BKTD.to(tensor_BKTD.dtype), tensor_BKTD.split(self.lengths, dim=2)
+        return [torch.cat([root, *(parts[segment] for segment in path)], dim=2) for path in self.paths]
 
     def attend(self, layer: int, query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
-        keys, values = self._along_paths(key_BKTD), self._along_paths(value_BKTD)
+        keys, values = map(self._along_paths, self.stem.layers[layer], (key_BKTD, value_BKTD))
         return torch.cat(list(map(_causal, query_BHTD.split(self.lengths, dim=2), keys, values)), dim=2)
 
 
@@ -68,63 +81,63 @@ def _causal(query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
 
 
 class Cache:
-    """Keys and values of a batch of sequences that each grow by one token a step.
+    """Keys and values of a batch of sequences that all grow by the same number of tokens a step.
 
     Those of the system prompt are held once, since reading the cache is most of a step's work.
     """
 
-    def __init__(self, shared_tokens: int, lengths_B: Tensor) -> None:
-        self._shared_tokens = shared_tokens
-        self.lengths_B = lengths_B
-        """Without the shared tokens."""
-        self.shared: list[list[Tensor]] = []
-        self.layers: list[list[Tensor]] = []
+    def __init__(self, stem: Stem, lengths_B: Tensor) -> None:
+        """The lengths are without the stem."""
+        self._stem, self._lengths_B = stem, lengths_B
+        room = int(lengths_B.max()) + _CACHE_GROWTH
+        self.layers = [
+            [part.new_zeros(len(lengths_B), part.shape[1], room, part.shape[3]) for part in parts]
+            for parts in stem.layers.values()
+        ]
 
-    def advance(self) -> Tensor:
-        """Make room for one more token in each row, and return its position."""
-        self.lengths_B = self.lengths_B + 1
-        if self.lengths_B.max() > self.layers[0][0].shape[2]:
+    def advance(self, tokens: int) -> Tensor:
+        """Make room for more tokens in each row, and return their positions."""
+        device = self._lengths_B.device
+        self._rows_B1 = torch.arange(len(self._lengths_B), device=device)[:, None]
+        self._slots_BT = self._lengths_B[:, None] + torch.arange(tokens, device=device)
+        self._lengths_B = self._lengths_B + tokens
+        if self._lengths_B.max() > self.layers[0][0].shape[2]:
             for tensors in self.layers:
-                tensors[:] = [pad(tensor, (0, 0, 0, _CACHE_GROWTH)) for tensor in tensors]
-        self._rows_B = torch.arange(len(self.lengths_B), device=self.lengths_B.device)
-        slots = torch.arange(self.layers[0][0].shape[2], device=self.lengths_B.device)
-        self._unused = slots >= self.lengths_B[:, None]
-        return self._shared_tokens + self.lengths_B[:, None] - 1
+                tensors[:] = [pad(tensor, (0, 0, 0, tokens + _CACHE_GROWTH)) for tensor in tensors]
+        self._unseen = torch.arange(self.layers[0][0].shape[2], device=device) > self._slots_BT[..., None]
+        return self._stem.tokens + self._slots_BT
 
     def keep(self, rows: list[int]) -> None:
-        self.lengths_B = self.lengths_B[rows]
+        self._lengths_B = self._lengths_B[rows]
         for tensors in self.layers:
             tensors[:] = [tensor[rows] for tensor in tensors]
 
     def attend(self, layer: int, query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
         for stored, new in zip(self.layers[layer], (key_BKTD, value_BKTD), strict=True):
-            stored[self._rows_B, :, self.lengths_B - 1] = new[:, :, 0]
+            stored[self._rows_B1, :, self._slots_BT] = new.transpose(1, 2)
         keys, values = self.layers[layer]
-        shared_keys, shared_values = self.shared[layer]
+        [stem_keys], [stem_values] = self._stem.layers[layer]
         # Query heads that share a key head stand in for its tokens, so that the cache is not repeated.
-        width = query_BHTD.shape[-1]
-        grouped = query_BHTD.reshape(*key_BKTD.shape[:2], -1, width) * width**-0.5
-        own = (grouped @ keys.mT).masked_fill(self._unused[:, None, None], -torch.inf)
-        weights = torch.cat([torch.einsum("bkgd,ktd->bkgt", grouped, shared_keys), own], dim=-1).softmax(
-            dim=-1
-        )
-        on_shared, on_own = weights.split([self._shared_tokens, keys.shape[2]], dim=-1)
-        output = torch.einsum("bkgt,ktd->bkgd", on_shared, shared_values) + on_own @ values
+        rows, key_heads, tokens, width = key_BKTD.shape
+        grouped = query_BHTD.reshape(rows, key_heads, -1, width) * width**-0.5
+        own = grouped @ keys.mT
+        own.unflatten(2, (-1, tokens)).masked_fill_(self._unseen[:, None, None], -torch.inf)
+        weights = torch.cat([torch.einsum("bkgd,ktd->bkgt", grouped, stem_keys), own], dim=-1).softmax(dim=-1)
+        on_stem, on_own = weights.split([self._stem.tokens, keys.shape[2]], dim=-1)
+        output = torch.einsum("bkgt,ktd->bkgd", on_stem, stem_values) + on_own @ values
         return output.reshape(query_BHTD.shape)
 
 
 @dataclass(frozen=True)
 class Prefill:
-    """Runs a tree of a root and its children, and fills a cache with one row for each child."""
+    """Runs a tree of prompts, and fills a row of the cache with each."""
 
     tree: Tree
     cache: Cache
+    first_row: int
 
     def attend(self, layer: int, query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
-        room = max(self.tree.lengths[1:]) + _CACHE_GROWTH
-        parts = [tensor[0].split(self.tree.lengths, dim=1) for tensor in (key_BKTD, value_BKTD)]
-        self.cache.shared.append([root.clone() for root, *_ in parts])
-        self.cache.layers.append(
-            [torch.stack([pad(row, (0, 0, 0, room - row.shape[1])) for row in rows]) for _, *rows in parts]
-        )
+        for stored, new in zip(self.cache.layers[layer], (key_BKTD, value_BKTD), strict=True):
+            for row, part in enumerate(new[0].split(self.tree.lengths, dim=1), self.first_row):
+                stored[row, :, : part.shape[1]] = part
         return self.tree.attend(layer, query_BHTD, key_BKTD, value_BKTD)

@@ -1,27 +1,54 @@
 """Which model a judge starts from, and where its files are."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
-from sc_ray.runtime.settings import Settings
 from sc_ray.runtime.store import local_cache
 from sc_ray.runtime.weights import downloading
 
-SMALL = "small"
+PRESETS = {"small": 30, "mini": 4}
+"""The models that sc-ray assembles, and how many language layers each keeps."""
+ADAPTER_CONFIG, ADAPTER_WEIGHTS = _ADAPTER = "adapter_config.json", "adapter_model.safetensors"
+_FILES = ["*.json", "*.jinja", "*.safetensors", "spk_dict.pt"]
 
 
-class ModelSettings(Settings):
-    base: str = SMALL
-    """`small`, a Qwen2.5-Omni checkpoint on the Hugging Face hub (`NAME` or `NAME@REVISION`), or a folder."""
+@dataclass(frozen=True)
+class Weights:
+    """A `pinned` base, and the files of each adapter that was trained on it in turn."""
+
+    base: str
+    adapters: tuple[Mapping[str, bytes], ...] = ()
+
+    @classmethod
+    def read(cls, base: str, files: Mapping[str, bytes]) -> "Weights":
+        folders = _folders(sum(name.endswith(ADAPTER_CONFIG) for name in files))
+        return cls(base, tuple({name: files[folder + name] for name in _ADAPTER} for folder in folders))
+
+    def files(self) -> dict[str, bytes]:
+        """As a judge's folder holds them."""
+        placed = zip(_folders(len(self.adapters)), self.adapters, strict=True)
+        return {folder + name: data for folder, adapter in placed for name, data in adapter.items()}
+
+    def then(self, adapter: Mapping[str, bytes]) -> "Weights":
+        return Weights(self.base, (*self.adapters, adapter))
+
+    def without_last(self) -> "Weights":
+        return Weights(self.base, self.adapters[:-1])
+
+
+def _folders(adapters: int) -> list[str]:
+    return [*(f"earlier-{number}/" for number in range(1, adapters)), ""]
 
 
 def pinned(base: str) -> str:
     """A name that will mean these same weights later, and from any working folder."""
     from huggingface_hub import hf_hub_download
 
-    if base == SMALL:
+    if base in PRESETS:
         return base
     if os.path.isdir(os.path.expanduser(base)):
         return storage.absolute(base)
@@ -30,21 +57,25 @@ def pinned(base: str) -> str:
         return f"{name}@{Path(hf_hub_download(name, 'config.json', revision=revision or None)).parent.name}"
 
 
+def is_on_hub(base: str) -> bool:
+    return base not in PRESETS and not os.path.isabs(base)
+
+
 def base_folder(base: str) -> Path:
     """The files of a `pinned` base, fetched or assembled if this machine lacks them."""
     from huggingface_hub import snapshot_download
 
-    if base == SMALL:
+    if base in PRESETS:
         from sc_ray.model.small import assemble_small
 
-        folder = Path(local_cache(), "models", SMALL)
+        folder = Path(local_cache(), "models", base)
         if not folder.exists():
-            assemble_small(folder)
+            assemble_small(folder, PRESETS[base])
         return folder
-    if os.path.isabs(base):
+    if not is_on_hub(base):
         if not Path(base, "config.json").exists():
             raise UserError(f"The base model {base} has no config.json. Put the checkpoint there.")
         return Path(base)
     name, _, commit = base.partition("@")
     with downloading(base):
-        return Path(snapshot_download(name, revision=commit, allow_patterns=["*.json", "*.safetensors"]))
+        return Path(snapshot_download(name, revision=commit, allow_patterns=_FILES))

@@ -1,16 +1,16 @@
-"""One forward over the tree of system prompt, pairs and replies, in which shared tokens run once.
+"""The forward over a tree of system prompt, pairs and replies, in which shared tokens run once.
 
 Axes: T tokens of the packed row, R reply tokens, W model width, V vocabulary.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sc_ray.model.attention import Tree
+from sc_ray.model.attention import Layout, Stem, Tree
 from sc_ray.model.prompts import Prompt
 from sc_ray.model.thinker import Thinker
 
@@ -23,10 +23,44 @@ class Branch:
 
     prompt: Prompt
     replies: Sequence[list[int]] = ()
+    weights: Sequence[float] = ()
+    """Each reply's, in the loss."""
 
     @property
     def reply_tokens(self) -> int:
         return sum(map(len, self.replies))
+
+
+@dataclass(frozen=True)
+class Trunk:
+    """A thinker that has read the system prompt. Any number of forwards can branch from it."""
+
+    thinker: Thinker
+    system: list[int]
+    stem: Stem
+
+    @classmethod
+    def grow(cls, thinker: Thinker, system: list[int]) -> "Trunk":
+        stem, embeddings = Stem(len(system)), thinker.model.get_input_embeddings()(thinker.tensor([system]))
+        thinker.hidden_states(embeddings, torch.arange(len(system))[None], stem)
+        return cls(thinker, system, stem)
+
+    def cut(self) -> "Trunk":
+        """A copy at which the branches' backward passes stop. Their gradients add up there, in float32."""
+        layers = {
+            layer: [part.detach().float().requires_grad_(part.requires_grad) for part in parts]
+            for layer, parts in self.stem.layers.items()
+        }
+        return Trunk(self.thinker, self.system, Stem(self.stem.tokens, layers))
+
+    def rejoin(self, cut: "Trunk") -> Tensor:
+        """A zero whose backward pass takes the gradients at the `cut` on through the system prompt."""
+        total = torch.zeros((), device=self.thinker.model.device)
+        for layer, parts in self.stem.layers.items():
+            for part, copy in zip(parts, cut.stem.layers[layer], strict=True):
+                if copy.grad is not None:
+                    total = total + (part * copy.grad).sum()
+        return total - total.detach()
 
 
 @dataclass(frozen=True)
@@ -38,24 +72,41 @@ class Packed:
     predictors_R: list[int]
     """Where the token before each reply token is in the row."""
 
+    def run(self, thinker: Thinker, layout: Layout) -> Tensor:
+        return thinker.hidden_states(self.embeddings_TW[None], self.tree.positions()[None], layout)[0]
 
-def pack(thinker: Thinker, branches: Sequence[Branch]) -> Packed:
-    system = branches[0].prompt.system
-    if any(branch.prompt.system != system for branch in branches):
+
+def trees(branches: Sequence[Branch], tokens: int) -> Iterator[list[Branch]]:
+    """The branches in order, as many at a time as fit in `tokens`, and at least one."""
+    tree: list[Branch] = []
+    used = 0
+    for branch in branches:
+        size = len(branch.prompt.ids) + branch.reply_tokens
+        if tree and used + size > tokens:
+            yield tree
+            tree, used = [], 0
+        tree.append(branch)
+        used += size
+    if tree:
+        yield tree
+
+
+def pack(trunk: Trunk, branches: Sequence[Branch]) -> Packed:
+    if any(branch.prompt.system != trunk.system for branch in branches):
         raise ValueError("Branches of one tree must have the same system prompt.")
-    ids, lengths, paths = list(system), [len(system)], [[0]]
-    audio_at, prompt_ends, predictors = [], [], []
+    thinker = trunk.thinker
+    ids: list[int] = []
+    lengths: list[int] = []
+    paths, audio_at, prompt_ends, predictors = [], [], [], []
 
     def add(tokens: list[int], ancestors: list[int]) -> None:
         paths.append([*ancestors, len(lengths)])
         lengths.append(len(tokens))
         ids.extend(tokens)
 
-    placeholder = thinker.model.config.audio_token_id
     for branch in branches:
-        # Found in the prompt alone, since a sampled reply may hold the placeholder's id too.
-        audio_at += [at for at, token in enumerate(branch.prompt.ids, len(ids)) if token == placeholder]
-        add(branch.prompt.ids, [0])
+        audio_at += branch.prompt.audio_places(thinker, len(ids))
+        add(branch.prompt.ids, [])
         path = paths[-1]
         prompt_ends.append(len(ids) - 1)
         for reply in branch.replies:
@@ -64,27 +115,22 @@ def pack(thinker: Thinker, branches: Sequence[Branch]) -> Packed:
             if inputs:
                 add(inputs, path)
 
-    model = thinker.model
-    audio = model.audio_tower.proj(torch.cat([branch.prompt.audio for branch in branches]).to(model.device))
-    embeddings = model.get_input_embeddings()(thinker.tensor(ids)).index_copy(
-        0, thinker.tensor(audio_at), audio
-    )
-    return Packed(Tree(lengths, paths), embeddings, prompt_ends, predictors)
+    audio = torch.cat([branch.prompt.audio_embeddings(thinker) for branch in branches])
+    embeddings = thinker.model.get_input_embeddings()(thinker.tensor(ids))
+    embeddings = embeddings.index_copy(0, thinker.tensor(audio_at), audio)
+    return Packed(Tree(trunk.stem, lengths, paths), embeddings, prompt_ends, predictors)
 
 
-def reply_states(thinker: Thinker, branches: Sequence[Branch]) -> Tensor:
+def reply_states(trunk: Trunk, branches: Sequence[Branch]) -> Tensor:
     """The hidden state that predicts each reply token, for all replies in order."""
-    packed = pack(thinker, branches)
-    states_TW = thinker.hidden_states(packed.embeddings_TW[None], packed.tree.positions()[None], packed.tree)[
-        0
-    ]
-    return states_TW[thinker.tensor(packed.predictors_R)]
+    packed = pack(trunk, branches)
+    return packed.run(trunk.thinker, packed.tree)[trunk.thinker.tensor(packed.predictors_R)]
 
 
-def reply_logprobs(thinker: Thinker, branches: Sequence[Branch]) -> Tensor:
+def reply_logprobs(trunk: Trunk, branches: Sequence[Branch]) -> Tensor:
     """The log-probability of each reply token, for all replies in order."""
-    tokens_R = thinker.tensor([token for branch in branches for reply in branch.replies for token in reply])
-    return _Logprobs.apply(reply_states(thinker, branches), thinker.model.lm_head.weight, tokens_R)
+    tokens_R = trunk.thinker.tensor([token for item in branches for reply in item.replies for token in reply])
+    return _Logprobs.apply(reply_states(trunk, branches), trunk.thinker.model.lm_head.weight, tokens_R)
 
 
 class _Logprobs(torch.autograd.Function):

@@ -1,30 +1,26 @@
-"""Batched generation under a grammar, on transformers. Axes: B batch, V vocabulary."""
+"""The one generation interface, and what its two engines share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import llguidance
-import llguidance.numpy
 import numpy as np
-import torch
-from torch import Tensor
 
-from sc_ray.model.attention import Cache, Prefill
-from sc_ray.model.forward import Branch, pack
-from sc_ray.model.prompts import END, Prompt
+from sc_ray.model.prompts import Prompt
 from sc_ray.model.thinker import Thinker
 
-_ALTERNATIVES = 8
-# Bounds the cache: the rows of a batch times the length of its longest prompt.
-_BATCH_TOKENS = 24_000
+ALTERNATIVES = 8
 
 
-@dataclass
-class Generation:
-    tokens: list[int] = field(default_factory=list)
-    """Without the closing token. If the context ran out first, they are not a whole match of the grammar."""
-    alternatives: list[dict[int, float]] = field(default_factory=list)
-    """At each step, the chosen token and the likeliest ones, with their probabilities among those allowed."""
+@dataclass(frozen=True)
+class Decoding:
+    grammar: str = ""
+    """A regular expression that each whole reply must match."""
+    is_form: bool = False
+    """The grammar fixes all but a few tokens, and leaves few choices for those."""
+    max_tokens: int | None = None
+    """By default, what is left of the context."""
 
 
 @dataclass(frozen=True)
@@ -32,94 +28,67 @@ class Draw:
     """How one reply is sampled. Without one, the likeliest token is taken."""
 
     temperature: float
-    random: np.random.Generator
-
-    def token(self, logits_V: Tensor) -> int:
-        totals_V = (logits_V.double() / self.temperature).softmax(dim=0).cumsum(dim=0)
-        return int(torch.searchsorted(totals_V, self.random.random() * totals_V[-1], right=True))
+    seed: int
 
 
-class Engine:
-    def __init__(self, thinker: Thinker) -> None:
-        self._thinker = thinker
-        self._vocabulary = llguidance.LLTokenizer(
-            thinker.tokenizer.to_str(), n_vocab=thinker.model.vocab_size, eos_token=thinker.special(END)
-        )
+@dataclass
+class Generation:
+    tokens: list[int] = field(default_factory=list)
+    """Under a grammar they end with its match, unless room ran out first. Else with the closing token."""
+    alternatives: list[dict[int, float]] = field(default_factory=list)
+    """At each step, the chosen token and the likeliest ones, with log-probabilities among those allowed."""
 
-    def spell(self, token: int) -> bytes:
-        return self._vocabulary.decode_bytes([token])
 
+class Engine(Protocol):
     def generate(
-        self, prompts: Sequence[Prompt], grammar: str, draws: Sequence[Draw] = ()
+        self, prompts: Sequence[Prompt], decoding: Decoding, draws: Sequence[Draw] = ()
     ) -> list[Generation]:
-        """`grammar` is a regular expression that each whole reply must match. Each prompt may have a draw."""
-        compiled = llguidance.LLMatcher.grammar_from_regex(grammar)
-        matcher = llguidance.LLMatcher(self._vocabulary, compiled, log_level=0)
-        waiting = sorted(range(len(prompts)), key=lambda number: -len(prompts[number]))
-        results: dict[int, Generation] = {}
-        while waiting:
-            size = max(1, _BATCH_TOKENS // len(prompts[waiting[0]].ids))
-            batch, waiting = waiting[:size], waiting[size:]
-            done = self._batch([prompts[n] for n in batch], matcher, [draws[n] for n in batch if draws])
-            results.update(zip(batch, done, strict=True))
-        return [results[number] for number in range(len(prompts))]
-
-    @torch.no_grad()
-    def _batch(
-        self, prompts: list[Prompt], start: llguidance.LLMatcher, draws: list[Draw]
-    ) -> list[Generation]:
-        thinker = self._thinker
-        packed = pack(thinker, [Branch(prompt) for prompt in prompts])
-        cache = Cache(len(prompts[0].system), thinker.tensor([len(prompt.ids) for prompt in prompts]))
-        prefill = Prefill(packed.tree, cache)
-        states = thinker.hidden_states(packed.embeddings_TW[None], packed.tree.positions()[None], prefill)
-        states = states[0, packed.prompt_ends]
-        results = [Generation() for _ in prompts]
-        matchers = [start.deep_copy() for _ in prompts]
-        rows = list(range(len(prompts)))  # The prompt in each row of the cache.
-        live = list(rows)  # The rows of the cache that are still writing.
-        while True:
-            logits = _allowed(thinker.model.lm_head(states[live]), [matchers[rows[row]] for row in live])
-            top = _choices(logits, [draws[rows[row]] for row in live if draws])
-            fed = [0] * len(rows)
-            for row, alternatives in zip(list(live), top, strict=True):
-                number, fed[row] = rows[row], next(iter(alternatives))
-                result, matcher = results[number], matchers[number]
-                if fed[row] != self._vocabulary.eos_token:
-                    result.tokens.append(fed[row])
-                    result.alternatives.append(alternatives)
-                if not matcher.consume_token(fed[row]):
-                    raise RuntimeError(f"The reply grammar failed: {matcher.get_error()}")
-                if (
-                    matcher.is_stopped()
-                    or len(prompts[number]) + len(result.tokens) >= thinker.context_tokens
-                ):
-                    live.remove(row)
-            if not live:
-                return results
-            if len(live) <= 0.75 * len(rows):  # Dropping rows copies the cache, so wait for several.
-                cache.keep(live)
-                rows, fed, live = [rows[n] for n in live], [fed[n] for n in live], list(range(len(live)))
-            embeddings = thinker.model.get_input_embeddings()(thinker.tensor(fed)[:, None])
-            states = thinker.hidden_states(embeddings, cache.advance(), cache)[:, 0]
+        """One reply to each prompt. Each prompt may have a draw."""
 
 
-def _allowed(logits_BV: Tensor, matchers: list[llguidance.LLMatcher]) -> Tensor:
-    bits = llguidance.numpy.allocate_token_bitmask(*logits_BV.shape)
-    for row, matcher in enumerate(matchers):
-        llguidance.numpy.fill_next_token_bitmask(matcher, bits, row)
-    allowed = np.unpackbits(bits.view(np.uint8), axis=1, count=logits_BV.shape[1], bitorder="little")
-    return logits_BV.float().masked_fill(torch.from_numpy(allowed == 0).to(logits_BV.device), -torch.inf)
+def room_for(thinker: Thinker, prompt: Prompt, decoding: Decoding) -> int:
+    return min(thinker.context_tokens - len(prompt), decoding.max_tokens or thinker.context_tokens)
 
 
-def _choices(logits_BV: Tensor, draws: list[Draw]) -> list[dict[int, float]]:
-    """For each row, the chosen token and then the likeliest ones, with their probabilities."""
-    chances_BV = logits_BV.softmax(dim=-1)
-    top = chances_BV.topk(_ALTERNATIVES)
-    rows = [
-        dict(zip(*row, strict=True)) for row in zip(top.indices.tolist(), top.values.tolist(), strict=True)
-    ]
-    for number, draw in enumerate(draws):
-        token = draw.token(logits_BV[number])
-        rows[number] = {token: float(chances_BV[number, token])} | rows[number]
-    return rows
+class Cursor:
+    """A reply that is being written. Tokens that the grammar forces are added without asking the model."""
+
+    def __init__(self, thinker: Thinker, matcher: llguidance.LLMatcher | None, room: int) -> None:
+        self._vocabulary, self._matcher, self._room = thinker.vocabulary, matcher, room
+        self.generation, self.is_done = Generation(), False
+        self._add_forced()
+
+    @classmethod
+    def for_each(cls, thinker: Thinker, prompts: Sequence[Prompt], decoding: Decoding) -> list["Cursor"]:
+        start = None
+        if decoding.grammar:
+            compiled = llguidance.LLMatcher.grammar_from_regex(decoding.grammar)
+            start = llguidance.LLMatcher(thinker.vocabulary, compiled, log_level=0)
+        return [cls(thinker, start and start.deep_copy(), room_for(thinker, p, decoding)) for p in prompts]
+
+    def allowed(self) -> np.ndarray:
+        """For each token of the vocabulary, whether it may come next."""
+        if self._matcher is None:
+            return np.ones(self._vocabulary.vocab_size, bool)
+        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+        return np.unpackbits(bits, count=self._vocabulary.vocab_size, bitorder="little").view(bool)
+
+    def choose(self, token: int, alternatives: dict[int, float]) -> None:
+        if token == self._vocabulary.eos_token and self._matcher:
+            self.is_done = True
+        else:
+            self._add(token, alternatives)
+            self._add_forced()
+
+    def _add_forced(self) -> None:
+        for token in self._matcher.compute_ff_tokens() if self._matcher else ():
+            if not self.is_done:
+                self._add(token, {token: 0})
+
+    def _add(self, token: int, alternatives: dict[int, float]) -> None:
+        self.generation.tokens.append(token)
+        self.generation.alternatives.append(alternatives)
+        if self._matcher and not self._matcher.consume_token(token):
+            raise RuntimeError(f"The reply grammar failed: {self._matcher.get_error()}")
+        has_ended = self._matcher.is_stopped() if self._matcher else token == self._vocabulary.eos_token
+        self.is_done = has_ended or len(self.generation.tokens) >= self._room

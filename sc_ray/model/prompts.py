@@ -6,12 +6,11 @@ import torch
 from torch import Tensor
 
 from sc_ray.data.pairs import Pair
-from sc_ray.model.ears import Ears
-from sc_ray.model.thinker import Thinker
+from sc_ray.model.ears import Ears, Heard
+from sc_ray.model.thinker import END, Thinker
 from sc_ray.rubric.prompt import user_turn
 from sc_ray.runtime.errors import RowError
 
-END = "<|im_end|>"
 _START = "<|im_start|>"
 _REPLY_ROOM = 512
 
@@ -22,11 +21,20 @@ class Prompt:
     """The same for every pair."""
     ids: list[int]
     """The user's turn and the start of the reply, with a placeholder for each audio token."""
-    audio: Tensor
-    """The encoder's states for those placeholders, in order."""
+    audio: list[Heard]
+    """The clips for those placeholders, in order."""
 
     def __len__(self) -> int:
         return len(self.system) + len(self.ids)
+
+    def audio_places(self, thinker: Thinker, start: int) -> list[int]:
+        """Where the placeholders are in a row that has `ids` from `start`."""
+        placeholder = thinker.model.config.audio_token_id
+        return [at for at, token in enumerate(self.ids, start) if token == placeholder]
+
+    def audio_embeddings(self, thinker: Thinker) -> Tensor:
+        states = torch.cat([clip.states() for clip in self.audio])
+        return thinker.model.audio_tower.proj(states.to(thinker.model.device))
 
 
 class Prompter:
@@ -44,12 +52,10 @@ class Prompter:
             if isinstance(part, str):
                 ids += thinker.encode(part)
             else:
-                audio.append(self._ears.states(part))
-                placeholders = [config.audio_token_id] * len(audio[-1])
+                audio.append(self._ears.hear(part))
+                placeholders = [config.audio_token_id] * audio[-1].tokens
                 ids += [config.audio_start_token_id, *placeholders, config.audio_end_token_id]
-        prompt = Prompt(
-            self._system, [*ids, *self._end_of_turn(), *self._turn("assistant\n")], torch.cat(audio)
-        )
+        prompt = Prompt(self._system, [*ids, *self._end_of_turn(), *self._turn("assistant\n")], audio)
         if len(prompt) + reply_tokens > thinker.context_tokens:
             raise RowError(
                 f"The pair and its reply take {len(prompt) + reply_tokens} tokens, 25 for each second of "

@@ -1,11 +1,10 @@
-"""The CPU preset: a real Qwen2.5-Omni checkpoint of 171M parameters, assembled from public parts.
+"""The CPU presets: real Qwen2.5-Omni checkpoints, assembled from public parts.
 
-It joins whisper-tiny's encoder to SmolLM2-135M-Instruct with a new projector. Saved judges name this
-model without holding it, so its weights must never change: a different preset needs a different name.
+They join whisper-tiny's encoder to SmolLM2-135M-Instruct with a new projector. Saved judges name a preset
+without holding it, so its weights must never change: a different preset needs a different name.
 """
 
 import json
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,8 @@ from transformers import (
     WhisperFeatureExtractor,
 )
 
+from sc_ray.runtime import storage
+from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.weights import HubModel, quiet_transformers
 
 _EARS = HubModel("openai/whisper-tiny", "169d4a4341b33bc18d8881c4b69c2e104e1cc0af")
@@ -37,68 +38,74 @@ _TOKENS = (
     ("vision_bos_token", "<|vision_bos|>", "vision_start_token_id"),
     ("vision_eos_token", "<|vision_eos|>", "vision_end_token_id"),
 )
+SPECIAL_TOKENS = {name: text for name, text, _ in _TOKENS}
 _SPARE_ROWS = 64
 
 
-def assemble_small(folder: Path, layers: int = 30) -> None:
-    """Write the checkpoint to a new folder. With fewer `layers` it is a quick stand-in for tests."""
+def assemble_small(folder: Path, layers: int) -> None:
+    """Write the checkpoint to a new folder, with the first `layers` of the language model's 30."""
     quiet_transformers()
-    tokenizer = AutoTokenizer.from_pretrained(
-        _TEXT.folder(), extra_special_tokens={name: text for name, text, _ in _TOKENS}
-    )
-    ids = {key: tokenizer.vocab[text] for _, text, key in _TOKENS}
-    config = _config(layers, ids)
-    weights = {f"thinker.{name}": value.bfloat16().clone() for name, value in _weights(config).items()}
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        draft = Path(scratch, "model")
+    tokenizer = AutoTokenizer.from_pretrained(_TEXT.folder(), extra_special_tokens=SPECIAL_TOKENS)
+    config = omni_config(_text_config(layers), _audio_config(), tokenizer)
+    try:
+        save_checkpoint(folder, config, tokenizer, _weights(config))
+    except UserError:
+        if not folder.exists():  # Otherwise another worker finished the same model first.
+            raise
+
+
+def save_checkpoint(folder: Path, config: Any, tokenizer: Any, weights: dict[str, torch.Tensor]) -> None:
+    mel_bins = config.thinker_config.audio_config.num_mel_bins
+    named = {f"thinker.{name}": value.bfloat16().clone() for name, value in weights.items()}
+    with storage.drafted(folder) as draft:
         config.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
-        WhisperFeatureExtractor(chunk_length=300, return_attention_mask=True).save_pretrained(draft)
-        save_file(weights, draft / "model.safetensors", metadata={"format": "pt"})
-        try:
-            draft.rename(folder)
-        except OSError:
-            if not folder.exists():  # Otherwise another worker finished the same model first.
-                raise
+        WhisperFeatureExtractor(mel_bins, chunk_length=300, return_attention_mask=True).save_pretrained(draft)
+        save_file(named, draft / "model.safetensors", metadata={"format": "pt"})
 
 
-def _config(layers: int, token_ids: dict[str, int]) -> Qwen2_5OmniConfig:
-    text = json.loads((_TEXT.folder() / "config.json").read_text())
-    ears = json.loads((_EARS.folder() / "config.json").read_text())
-    width = text["hidden_size"]
-    text_keys = (
-        *("hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads"),
-        *("max_position_embeddings", "rms_norm_eps", "eos_token_id"),
-    )
-    ears_keys = ("num_mel_bins", "encoder_layers", "encoder_attention_heads", "encoder_ffn_dim", "d_model")
+def omni_config(text: dict[str, Any], audio: dict[str, Any], tokenizer: Any) -> Qwen2_5OmniConfig:
+    """With no talker, and the least vision tower that loads."""
     thinker = {
-        "text_config": {
-            **{key: text[key] for key in text_keys},
-            "num_hidden_layers": layers,
-            "vocab_size": text["vocab_size"] + _SPARE_ROWS,
-            "tie_word_embeddings": False,
-            "rope_parameters": {
-                "rope_type": "default",
-                "rope_theta": text["rope_theta"],
-                "mrope_section": [8, 12, 12],
-            },
-        },
-        # Whisper was trained on windows of 30 s, and loses much in Qwen's windows of 2 s.
-        "audio_config": {**{key: ears[key] for key in ears_keys}, "n_window": 1500, "output_dim": width},
+        "text_config": text | {"tie_word_embeddings": False},
+        "audio_config": audio | {"output_dim": text["hidden_size"]},
         "vision_config": {
             "depth": 1,
             "hidden_size": 32,
             "intermediate_size": 32,
             "num_heads": 1,
-            "out_hidden_size": width,
+            "out_hidden_size": text["hidden_size"],
             "fullatt_block_indexes": [0],
         },
-        **token_ids,
+        **{key: tokenizer.vocab[token] for _, token, key in _TOKENS},
     }
     return Qwen2_5OmniConfig(
         thinker_config=thinker, enable_audio_output=False, architectures=["Qwen2_5OmniModel"]
     )
+
+
+def _text_config(layers: int) -> dict[str, Any]:
+    text = json.loads((_TEXT.folder() / "config.json").read_text())
+    keys = (
+        *("hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads"),
+        *("max_position_embeddings", "rms_norm_eps", "eos_token_id"),
+    )
+    return {key: text[key] for key in keys} | {
+        "num_hidden_layers": layers,
+        "vocab_size": text["vocab_size"] + _SPARE_ROWS,
+        "rope_parameters": {
+            "rope_type": "default",
+            "rope_theta": text["rope_theta"],
+            "mrope_section": [8, 12, 12],
+        },
+    }
+
+
+def _audio_config() -> dict[str, Any]:
+    ears = json.loads((_EARS.folder() / "config.json").read_text())
+    keys = ("num_mel_bins", "encoder_layers", "encoder_attention_heads", "encoder_ffn_dim", "d_model")
+    # Whisper was trained on windows of 30 s, and loses much in Qwen's windows of 2 s.
+    return {key: ears[key] for key in keys} | {"n_window": 1500}
 
 
 def _weights(config: Qwen2_5OmniConfig) -> dict[str, torch.Tensor]:

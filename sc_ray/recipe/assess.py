@@ -13,7 +13,7 @@ from sc_ray.data.votes import read_votes
 from sc_ray.evaluation.agreement import KEYS
 from sc_ray.evaluation.evaluate import Evaluation, score_predictions
 from sc_ray.evaluation.ranking import Ranking, rank_systems
-from sc_ray.evaluation.shortcuts import favoured_sides
+from sc_ray.evaluation.shortcuts import probe_clips
 from sc_ray.recipe.config import load_config
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
@@ -35,7 +35,8 @@ def evaluate(
 
     With `pairs`, every voted pair of the splits that the predictions touch counts, and one without a
     prediction is wrong. Without it, the predicted pairs count. `swapped` holds the verdicts with B
-    presented first. `probe_audio` opens the clips, to see whether the judge favours the louder or longer.
+    presented first. `probe_audio` opens the clips, to see whether the judge favours the louder or longer,
+    and whether the times in its rationales exist.
     """
     settings = load_config(config, overrides)
     if not pairs and (by or probe_audio):
@@ -46,12 +47,12 @@ def evaluate(
     notes = [
         note for table in (ours, other) if table is not None for note in _unmatched(table, scored, votes)
     ]
-    sides = None
+    probe = None
     if pairs and probe_audio:
         require_columns(scored.pairs, CANDIDATES, pairs)
-        sides = favoured_sides(scored.pairs)
+        probe = probe_clips(scored.pairs)
     result = score_predictions(
-        ours, scored, other, [*settings.evaluate.by, *([by] if isinstance(by, str) else by)], sides
+        ours, scored, other, [*settings.evaluate.by, *([by] if isinstance(by, str) else by)], probe
     )
     result.voted_pairs_left_out = voted_pairs - len(scored.pairs)
     if len(raters := ours.rater[~ours.swapped].unique()) > 1:

@@ -10,10 +10,12 @@ from sc_ray.calibration.select import CalibrateSettings
 from sc_ray.data.layout import Tables
 from sc_ray.evaluation.evaluate import EvaluateSettings
 from sc_ray.judges.hosted.endpoint import is_hosted
-from sc_ray.judges.hosted.settings import HostedSettings
+from sc_ray.judges.hosted.settings import HostedSettings, Usage
+from sc_ray.judges.judge import Judge
 from sc_ray.judges.labels import LabelSettings
+from sc_ray.judges.saved import load_judge
 from sc_ray.measures.catalogue import MeasureSettings
-from sc_ray.model.base import ModelSettings
+from sc_ray.model.settings import GenerationSettings, ModelSettings
 from sc_ray.rubric.rubric import Rubric, load_rubric, paper_rubric, rubric_of
 from sc_ray.runtime.settings import Settings, load_settings
 from sc_ray.runtime.storage import Location
@@ -36,6 +38,7 @@ class Config(Settings):
     """Hosted judges to compare on the dev pairs, with and without hints."""
     hosted: HostedSettings = HostedSettings()
     model: ModelSettings = ModelSettings()
+    generation: GenerationSettings = GenerationSettings()
     sft: SftSettings = SftSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
 
@@ -66,6 +69,9 @@ class Config(Settings):
         if self.rubric:
             return load_rubric(self.rubric)
         return paper_rubric() if votes is None else rubric_of(votes.dimension.unique())
+
+    def judge(self, name: Location, rubric: Rubric | None = None, bill: Usage | None = None) -> Judge:
+        return load_judge(name, rubric or self.rubric_for(None), self.hosted, bill, self.generation)
 
 
 def load_config(path: Location | None, overrides: Sequence[str]) -> Config:

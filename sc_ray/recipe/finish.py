@@ -6,10 +6,13 @@ from sc_ray.data.pairs import CANDIDATES
 from sc_ray.data.study import Study
 from sc_ray.evaluation import ranking, scores
 from sc_ray.evaluation.evaluate import EvaluateSettings, score_predictions
-from sc_ray.evaluation.shortcuts import favoured_sides
+from sc_ray.evaluation.shortcuts import probe_clips
 from sc_ray.judges.calibrated import CalibratedCard
+from sc_ray.judges.judge import Judge
 from sc_ray.judges.saved import read_judge, save_judge
+from sc_ray.judges.trained import TrainedJudge
 from sc_ray.recipe import steps
+from sc_ray.recipe.config import Config
 from sc_ray.recipe.stages import Stages
 from sc_ray.reports.disagreements import worst_disagreements
 from sc_ray.reports.page import render_page
@@ -17,13 +20,15 @@ from sc_ray.reports.report import JudgeFigures, Report
 from sc_ray.runtime import storage
 from sc_ray.runtime.folders import Folder
 
+_VERDICTS_ONLY = "-verdicts-only"
+
 
 def finish(
     folder: Folder,
     stages: Stages,
     judges: dict[str, str],
     test: Study | None,
-    settings: EvaluateSettings,
+    config: Config,
     report: Report,
 ) -> None:
     """`judges` gives the stage that made each judge, by its name."""
@@ -37,10 +42,13 @@ def finish(
     report.best = max(report.judges, key=lambda name: report.judges[name].dev.rank())
     files = {}
     if test:
-        predictions = steps.evaluate(stages, judges, test.pairs, settings.both_orders)
+        identities = list(map(stages.judge_identity, judges.values()))
+        predictions = steps.evaluate(
+            stages, config, _contestants(stages, judges, config), identities, test.pairs
+        )
         files["predictions.csv"] = storage.read(stages.folder("evaluate") / f"{report.best}.csv")
         if len(test.votes) and len(scores.majorities(scores.vote_counts(test.votes))):
-            _score(predictions, test.voted(), settings, report)
+            _score(predictions, test.voted(), config.evaluate, report)
         else:
             report.notes.append("No test pair has a majority of votes, so the figures are those of dev.")
         for rater, votes in {"listeners": test.votes, "judge": predictions[report.best]}.items():
@@ -55,12 +63,27 @@ def finish(
     folder.save(files, {})
 
 
+def _contestants(stages: Stages, judges: dict[str, str], config: Config) -> dict[str, Judge]:
+    """Each judge, and each trained one that writes prose once more without it."""
+    contestants = {name: config.judge(stages.folder(stage) / "judge") for name, stage in judges.items()}
+    return contestants | {
+        name + _VERDICTS_ONLY: judge.verdicts_only()
+        for name, judge in contestants.items()
+        if isinstance(judge, TrainedJudge) and judge.card.has_prose
+    }
+
+
 def _score(
     predictions: dict[str, pd.DataFrame], test: Study, settings: EvaluateSettings, report: Report
 ) -> None:
     best = predictions[report.best]
-    sides = favoured_sides(test.pairs) if set(CANDIDATES) <= set(test.pairs) else None
+    probe = probe_clips(test.pairs) if set(CANDIDATES) <= set(test.pairs) else None
     for name, figures in report.judges.items():
         against = None if name == report.best else best
-        figures.test = score_predictions(predictions[name], test, against, settings.by, sides)
+        figures.test = score_predictions(predictions[name], test, against, settings.by, probe)
+        if (bare := predictions.get(name + _VERDICTS_ONLY)) is not None:
+            figures.verdicts_only_test = score_predictions(bare, test, predictions[name])
+    if len(seeds := [name for name in report.judges if name.startswith("sft")]) > 1:
+        pooled = pd.concat(predictions[name].assign(run=run) for run, name in enumerate(seeds))
+        report.seeds = score_predictions(pooled, test)
     report.disagreements = worst_disagreements(best, test)

@@ -14,9 +14,9 @@ from sc_ray.judges.hosted.judge import HostedJudge
 from sc_ray.judges.hosted.settings import Usage
 from sc_ray.judges.judge import Judge, Sampling, in_orders, judge_table
 from sc_ray.judges.labels import Labels, label_table
-from sc_ray.judges.saved import load_judge
 from sc_ray.recipe.commands import check_out
 from sc_ray.recipe.config import Config, load_config
+from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
@@ -40,6 +40,7 @@ def judge(
     both_orders: bool = False,
     samples: int | None = None,
     temperature: float | None = None,
+    verdicts_only: bool = False,
     config: Location | None = None,
     overrides: Sequence[str] = (),
 ) -> pd.DataFrame:
@@ -50,7 +51,7 @@ def judge(
     settings = load_config(config, overrides)
     check_out(out, pairs, own_columns=["undecided"])
     work = _prepare(pairs, judge, split, votes, hints, Sampling.of(samples, temperature), settings)
-    table = judge_table(work.judge, work.pairs, both_orders)
+    table = judge_table(work.judge.verdicts_only() if verdicts_only else work.judge, work.pairs, both_orders)
     if out:
         write_table(table, out)
     return table
@@ -123,14 +124,25 @@ def _prepare(
         hint = "" if votes else " If the table has no split column, give --votes to divide it."
         raise UserError(f"{pairs} has no {split} pairs, only {has}.{hint}")
     rubric = config.rubric_for(study.votes if study and votes else None)
-    rater = load_judge(judge, rubric, config.hosted)
-    rater = rater.sampled(sampling) if sampling else rater
-    asked = pairs_of(table)
-    if hints:
-        advisor = load_judge(hints)
-        if not set(advisor.rubric.names[:-1]) & set(rubric.names):
-            raise UserError(
-                f"{hints} judges none of {', '.join(rubric.names[:-1])}. Give --votes or a rubric."
-            )
-        asked = with_hints(asked, hints_from(advisor, asked))
+    rater, asked = briefed(judge, pairs_of(table), hints, sampling, config, rubric)
     return _Work(rater, table, asked)
+
+
+def briefed(
+    judge: Location,
+    pairs: list[Pair],
+    hints: Location | None,
+    sampling: Sampling | None,
+    config: Config,
+    rubric: Rubric,
+    bill: Usage | None = None,
+) -> tuple[Judge, list[Pair]]:
+    """The judge, and the pairs with the hints that it is to see."""
+    rater = config.judge(judge, rubric, bill)
+    rater = rater.sampled(sampling) if sampling else rater
+    if not hints:
+        return rater, pairs
+    advisor = config.judge(hints)
+    if rubric.dimensions and not set(advisor.rubric.names[:-1]) & set(rubric.names):
+        raise UserError(f"{hints} judges none of {', '.join(rubric.names[:-1])}. Give --votes or a rubric.")
+    return rater, with_hints(pairs, hints_from(advisor, pairs))

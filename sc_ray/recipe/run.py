@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from sc_ray.calibration.fit import require_votes
+from sc_ray.data.predictions import Files, listed
 from sc_ray.data.study import Study, read_study
 from sc_ray.evaluation.evaluate import slicings
 from sc_ray.judges.hosted.settings import Usage
 from sc_ray.judges.labels import Example, read_labels, without_held_out
-from sc_ray.judges.saved import load_judge
-from sc_ray.recipe import steps
+from sc_ray.judges.saved import trained_weights
+from sc_ray.recipe import steps, training
 from sc_ray.recipe.config import Config, load_config
 from sc_ray.recipe.finish import finish
 from sc_ray.recipe.stages import Stages
@@ -25,14 +26,14 @@ def run(
     pairs: Location,
     votes: Location,
     out: Location,
-    labels: Location | None = None,
+    labels: Files | None = None,
     only: str | None = None,
     overrides: Sequence[str] = (),
 ) -> Report | None:
     """Run the config's stages in the folder `out`, skipping those that are up to date.
 
-    `labels` stands in for the label stage. With `only`, just that stage runs, and there is no report
-    unless it is the last.
+    `labels`, a file or several, stands in for the label stage. With `only`, just that stage runs, and there
+    is no report unless it is the last.
     """
     settings = load_config(config, overrides)
     folder = Folder(out, "run")
@@ -48,9 +49,11 @@ def run(
     if "calibrate" in plan:
         require_votes(dev.votes, rubric)
     for name in filter(None, [*settings.labelers, settings.label.judge]):
-        load_judge(
-            name, rubric, settings.hosted
-        ).warm_up()  # A fault in one stops the run before any is paid.
+        settings.judge(name, rubric).warm_up()  # A fault in one stops the run before any is paid.
+    if "sft" in plan:
+        settings.generation.uses_vllm(when_auto=False)
+        if settings.model.start:
+            trained_weights(settings.model.start)
     given = _examples(labels, rubric, study) if labels else None
     if is_new:
         folder.claim()
@@ -69,17 +72,16 @@ def run(
         report.labels = steps.label(stages, settings, rubric, study.only("train").pairs, bill)
     if "sft" in wanted:
         examples = given or _own_examples(stages, report, rubric)
-        report.training = steps.sft(stages, settings, rubric, examples, dev).metrics
-        judges["sft"] = "sft"
+        metrics = training.sft(stages, settings, rubric, examples, dev)
+        report.training = metrics["sft"]
+        judges |= {name: name for name in metrics}
     if wanted != plan:
         return None
-    finish(
-        folder, stages, judges, study.only("test") if "evaluate" in plan else None, settings.evaluate, report
-    )
+    finish(folder, stages, judges, study.only("test") if "evaluate" in plan else None, settings, report)
     return report
 
 
-def _plan(config: Config, labels: Location | None, only: str | None, report: Report) -> list[str]:
+def _plan(config: Config, labels: Files | None, only: str | None, report: Report) -> list[str]:
     """The config's stages, less those that these inputs leave nothing to do."""
     if labels and "sft" not in config.stages:
         raise UserError("--labels is for the sft stage, which is not among the config's stages.")
@@ -101,11 +103,11 @@ def _plan(config: Config, labels: Location | None, only: str | None, report: Rep
     return plan
 
 
-def _examples(labels: Location, rubric: Rubric, study: Study) -> list[Example]:
-    examples = read_labels(labels, rubric)
+def _examples(labels: Files, rubric: Rubric, study: Study) -> list[Example]:
+    examples = [example for path in listed(labels) for example in read_labels(path, rubric)]
     kept = without_held_out(examples, study)
     if not kept:
-        raise UserError(f"Every label in {labels} is of a dev or test pair. Label the train split.")
+        raise UserError("Every label in --labels is of a dev or test pair. Label the train split.")
     if len(kept) < len(examples):
         note(
             f"{len(examples) - len(kept)} labels are left out: they are of dev or test pairs, or test clips."

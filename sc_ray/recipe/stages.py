@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Mapping
 
+from sc_ray.data.pairs import Pair, hash_clips
+from sc_ray.data.study import Study
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import MANIFEST, Folder
@@ -25,8 +27,11 @@ class Stages:
         manifest = self.folder(name) / f"judge/{MANIFEST}"
         return digest(storage.read(manifest)) if storage.exists(manifest) else None
 
-    def ensure(self, name: str, inputs: object, make: Make) -> dict[str, bytes]:
-        """The stage's files, made now unless they were made from these same `inputs`."""
+    def ensure(self, name: str, inputs: object, make: Make, part_of: str = "") -> dict[str, bytes]:
+        """The stage's files, made now unless they were made from these same `inputs`.
+
+        `part_of` names the config's stage, where that has several folders.
+        """
         folder, key = self.folder(name), fingerprint(inputs)
         manifest = folder.check_ours()
         if (
@@ -37,7 +42,7 @@ class Stages:
         ):
             note(f"{name}: up to date.")
             return folder.load()[0]
-        if self._only not in (None, name):
+        if self._only not in (None, part_of or name):
             raise UserError(
                 f"{self._only} needs {name}, which is missing or out of date. Run without --only."
             )
@@ -48,3 +53,12 @@ class Stages:
         folder.save(files, {"inputs": key, "judge": self.judge_identity(name)})
         note(f"{name}: done in {time.perf_counter() - began:.0f} s.")
         return files
+
+
+def content_of(pairs: list[Pair]) -> dict[str, object]:
+    hash_clips(pairs)
+    return {pair.pair_id: pair.content() for pair in pairs}
+
+
+def votes_of(study: Study) -> list[list[str]]:
+    return sorted(study.votes[["pair_id", "dimension", "verdict"]].to_numpy().tolist())

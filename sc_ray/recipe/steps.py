@@ -2,33 +2,30 @@
 
 import io
 import json
-from dataclasses import asdict
 
 import pandas as pd
 
-from sc_ray.data.pairs import AUDIO_COLUMNS, TEXT_COLUMNS, Hints, Pair, hash_clips, pairs_of, relative_to
+from sc_ray.data.pairs import AUDIO_COLUMNS, TEXT_COLUMNS, Hints, pairs_of, relative_to
 from sc_ray.data.predictions import read_predictions
 from sc_ray.data.splits import group_keys
 from sc_ray.data.study import Study
 from sc_ray.data.tables import encode_records, encode_table
 from sc_ray.evaluation.evaluate import score_predictions
-from sc_ray.judges.hints import hints_from, with_hints
+from sc_ray.judges.hints import with_hints
 from sc_ray.judges.hosted.endpoint import Endpoint
 from sc_ray.judges.hosted.settings import Usage
-from sc_ray.judges.judge import judge_table
-from sc_ray.judges.labels import Example, LabelSummary, label_table
-from sc_ray.judges.saved import load_judge
+from sc_ray.judges.judge import Judge, judge_table
+from sc_ray.judges.labels import LabelSummary, label_table
 from sc_ray.measures.catalogue import MEASURES
 from sc_ray.measures.stage import measure_table, value_columns
-from sc_ray.model.base import pinned
 from sc_ray.recipe.commands import save_calibrated
 from sc_ray.recipe.config import Config
-from sc_ray.recipe.stages import Stages
+from sc_ray.recipe.judging import briefed
+from sc_ray.recipe.stages import Stages, content_of, votes_of
 from sc_ray.reports.report import Labeler
 from sc_ray.rubric.prompt import hints_text, system_prompt
 from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime.folders import Folder
-from sc_ray.training.stage import History, train_judge
 
 LABELS = "labels.jsonl"
 _HINTS = "dev-hints.json"
@@ -43,7 +40,7 @@ def measure(stages: Stages, config: Config, dev: Study) -> pd.DataFrame:
         return {"dev.parquet": encode_table(measured, ".parquet")}
 
     analyses = [MEASURES[name].analysis.name for name in names]
-    files = stages.ensure("measure", [names, analyses, _content(pairs_of(dev.pairs))], make)
+    files = stages.ensure("measure", [names, analyses, content_of(pairs_of(dev.pairs))], make)
     measured = pd.read_parquet(io.BytesIO(files["dev.parquet"])).set_index("pair_id")
     columns = [*value_columns(names), "error"]
     values = measured[measured.columns.intersection(columns)]
@@ -64,7 +61,7 @@ def calibrate(
     groups = pd.factorize(group_keys(ordered))[0].tolist()
     settings = [config.calibrate.model_dump(), rubric.model_dump()]
     cells = ordered.filter([*TEXT_COLUMNS, "target_text", "system_a", "system_b"]).to_numpy().tolist()
-    inputs = [settings, numbers, cells, (ordered.error == "").tolist(), groups, _votes(dev), _HINTS]
+    inputs = [settings, numbers, cells, (ordered.error == "").tolist(), groups, votes_of(dev), _HINTS]
     return json.loads(stages.ensure("calibrate", inputs, make)[_HINTS])
 
 
@@ -77,13 +74,13 @@ def labelers(
     def make(folder: Folder) -> dict[str, bytes]:
         files = {}
         for number, name in enumerate(config.labelers, 1):
-            judge = load_judge(name, rubric, config.hosted, bill)
+            judge = config.judge(name, rubric, bill)
             for kind, asked in {"direct": pairs, "hinted": with_hints(pairs, hints)}.items():
                 files[f"{number}-{kind}.csv"] = encode_table(judge_table(judge, asked), ".csv")
         return files
 
     asked = [_asked(name, config, rubric) for name in config.labelers]
-    stages.ensure("labelers", [asked, hints, _content(pairs)], make)
+    stages.ensure("labelers", [asked, hints, content_of(pairs)], make)
     results = {}
     for number, name in enumerate(config.labelers, 1):
         direct, hinted = (
@@ -100,11 +97,10 @@ def label(stages: Stages, config: Config, rubric: Rubric, train: pd.DataFrame, b
     settings, pairs = config.label, pairs_of(train)
 
     def make(folder: Folder) -> dict[str, bytes]:
-        calibrated = load_judge(stages.folder("calibrate") / "judge")
-        labeler = load_judge(settings.judge, rubric, config.hosted, bill) if settings.judge else calibrated
-        labeler = labeler.sampled(settings.sampling) if settings.sampling else labeler
-        asked = (
-            with_hints(pairs, hints_from(calibrated, pairs)) if settings.judge and settings.hints else pairs
+        calibrated = stages.folder("calibrate") / "judge"
+        hints = calibrated if settings.judge and settings.hints else None
+        labeler, asked = briefed(
+            settings.judge or calibrated, pairs, hints, settings.sampling, config, rubric, bill
         )
         labels = label_table(labeler, train, asked, settings, folder.path)
         return {
@@ -116,41 +112,21 @@ def label(stages: Stages, config: Config, rubric: Rubric, train: pd.DataFrame, b
     # Labels name their clips, so they must be written again when the clips have moved.
     paths = relative_to(train, stages.folder("label").path).filter(AUDIO_COLUMNS).to_numpy().tolist()
     asked = settings.model_dump() | {"judge": settings.judge and _asked(settings.judge, config, rubric)}
-    inputs = [asked, stages.judge_identity("calibrate"), _content(pairs), paths]
+    inputs = [asked, stages.judge_identity("calibrate"), content_of(pairs), paths]
     return LabelSummary.model_validate_json(stages.ensure("label", inputs, make)["summary.json"])
 
 
-def sft(stages: Stages, config: Config, rubric: Rubric, examples: list[Example], dev: Study) -> History:
-    def make(folder: Folder) -> dict[str, bytes]:
-        history = train_judge(pinned(config.model.base), rubric, examples, dev, config.sft, folder.path)
-        skipped = json.dumps(history.skipped, indent=2).encode()
-        return {"metrics.jsonl": encode_records(history.metrics), "skipped.json": skipped}
-
-    # How the work is laid out over workers and memory does not change the judge.
-    settings = config.sft.model_dump(exclude={"workers", "tokens_per_forward", "gradient_checkpointing"})
-    labels = [_content([example.pair for example in examples]), [asdict(item.reply) for item in examples]]
-    inputs = [settings, config.model.base, system_prompt(rubric), labels, _content(pairs_of(dev.pairs))]
-    files = stages.ensure("sft", [inputs, _votes(dev)], make)
-    metrics = [json.loads(line) for line in files["metrics.jsonl"].splitlines()]
-    return History(metrics, json.loads(files["skipped.json"]))
-
-
 def evaluate(
-    stages: Stages, judges: dict[str, str], test: pd.DataFrame, both_orders: bool
+    stages: Stages, config: Config, judges: dict[str, Judge], identities: list[str | None], test: pd.DataFrame
 ) -> dict[str, pd.DataFrame]:
-    """Each judge's votes on the test pairs. `judges` gives the stage that made each, by its name."""
-    pairs = pairs_of(test)
+    """Each judge's votes on the test pairs, by its name."""
+    pairs, both_orders = pairs_of(test), config.evaluate.both_orders
 
     def make(folder: Folder) -> dict[str, bytes]:
-        return {
-            f"{name}.csv": encode_table(
-                judge_table(load_judge(stages.folder(stage) / "judge"), pairs, both_orders), ".csv"
-            )
-            for name, stage in judges.items()
-        }
+        tables = {name: judge_table(judge, pairs, both_orders) for name, judge in judges.items()}
+        return {f"{name}.csv": encode_table(table, ".csv") for name, table in tables.items()}
 
-    identities = list(map(stages.judge_identity, judges.values()))
-    stages.ensure("evaluate", [identities, _content(pairs), both_orders], make)
+    stages.ensure("evaluate", [identities, content_of(pairs), both_orders], make)
     return {name: read_predictions(stages.folder("evaluate") / f"{name}.csv") for name in judges}
 
 
@@ -160,12 +136,3 @@ def _asked(name: str, config: Config, rubric: Rubric) -> list[object]:
         include={"temperature", "max_output_tokens", "attempts", "timeout_seconds"}
     )
     return [Endpoint.parse(name).identity, system_prompt(rubric), hints_text(rubric, {}), limits]
-
-
-def _content(pairs: list[Pair]) -> dict[str, object]:
-    hash_clips(pairs)
-    return {pair.pair_id: pair.content() for pair in pairs}
-
-
-def _votes(study: Study) -> list[list[str]]:
-    return sorted(study.votes[["pair_id", "dimension", "verdict"]].to_numpy().tolist())

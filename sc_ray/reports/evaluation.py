@@ -95,6 +95,24 @@ def ties_grids(result: Evaluation) -> list[Grid]:
     return [Grid("Ties", ["", "Judge", "Majority", "Recall"], rows)] if rows else []
 
 
+def rationale_grids(judges: Mapping[str, Evaluation]) -> list[Grid]:
+    rows = []
+    for name, result in judges.items():
+        if found := result.rationales:
+            faults = found.quotes, found.times, found.contradictions
+            rows.append(
+                [name, str(found.rationales), *(f"{item.wrong} of {item.checked}" for item in faults)]
+            )
+    header = [
+        "",
+        "Rationales",
+        "Quote absent words",
+        "Cite a time outside the clip",
+        "Contradict the verdict",
+    ]
+    return [Grid("Faulty rationales, of those that make such a claim", header, rows)] if rows else []
+
+
 def coverage_grid(name: str, confidence: Confidence) -> Grid:
     rows = [
         [f"{cut.threshold:.3f}", percent(cut.coverage), percent(cut.accuracy)] for cut in confidence.coverage

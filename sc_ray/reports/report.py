@@ -16,6 +16,8 @@ class JudgeFigures(BaseModel):
     dev: Agreement
     test: Evaluation | None = None
     """Its `against` is this judge minus the best one."""
+    verdicts_only_test: Evaluation | None = None
+    """Of a trained judge. Its `against` is this minus the full replies."""
 
 
 class Labeler(BaseModel):
@@ -29,6 +31,8 @@ class Report(BaseModel):
     best: str = ""
     """The judge in `judge/`, chosen on dev."""
     judges: dict[str, JudgeFigures] = {}
+    seeds: Evaluation | None = None
+    """The trained judges of several seeds on test, pooled."""
     pairs: dict[str, int]
     """By split."""
     rankings: dict[str, Ranking] = {}

@@ -3,7 +3,14 @@
 from sc_ray.calibration.fit import Calibration
 from sc_ray.evaluation.agreement import Agreement
 from sc_ray.judges.labels import LabelSummary
-from sc_ray.reports.evaluation import HEADLINES, agreement_grid, clusters_phrase, differences_grid
+from sc_ray.reports.evaluation import (
+    HEADLINES,
+    agreement_grid,
+    clusters_phrase,
+    differences_grid,
+    rationale_grids,
+    seeds_grids,
+)
 from sc_ray.reports.grid import Grid, percent
 from sc_ray.reports.report import Report
 from sc_ray.rubric.rubric import CHOICES, OVERALL
@@ -78,6 +85,15 @@ def judge_grids(report: Report) -> list[Grid]:
     if not tested:
         return [dev_grid(report)]
     best = tested[report.best]
+    bare = {name: item.verdicts_only_test for name, item in report.judges.items() if item.verdicts_only_test}
+    rows = [
+        [
+            name,
+            *(percent(getattr(rater, key)) for key in list(HEADLINES)[:2] for rater in (tested[name], test)),
+        ]
+        for name, test in bare.items()
+    ]
+    header = ["", "Overall accuracy", "with verdicts only", "Macro-F1", "with verdicts only"]
     return [
         agreement_grid(f"Test split, {best.pairs} pairs with a majority, in {clusters_phrase(best)}", tested),
         *(
@@ -85,6 +101,9 @@ def judge_grids(report: Report) -> list[Grid]:
             for name, test in tested.items()
             if test.against
         ),
+        *(seeds_grids(report.seeds) if report.seeds else ()),
+        *([Grid("Full replies and --verdicts-only on test", header, rows)] if rows else ()),
+        *rationale_grids(tested),
     ]
 
 

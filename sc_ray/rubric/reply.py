@@ -52,14 +52,17 @@ def write_reply(rubric: Rubric, reply: Reply) -> str:
     )
 
 
-def reply_grammar(rubric: Rubric, evidence_characters: int) -> str:
-    """A regular expression whose every match parses."""
-    prose = rf"[^\[\]\n]{{0,{evidence_characters}}}"
+def reply_grammar(rubric: Rubric, summary_characters: int, evidence_characters: int, least: int = 0) -> str:
+    """A regular expression whose every match parses. Prose that is allowed has `least` characters or more."""
+
+    def prose(most: int) -> str:
+        return rf"[^\[\]\n]{{{least},{most}}}" if most else ""
+
     return layout(
         rubric,
         fixed=lambda text: re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text).replace("\n", r"\n"),
-        summary=prose,
-        evidence=lambda name: prose,
+        summary=prose(summary_characters),
+        evidence=lambda name: prose(evidence_characters),
         verdict=lambda name: f"(?:{'|'.join(WORDS[choice] for choice in _allowed(name))})",
     )
 

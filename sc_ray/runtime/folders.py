@@ -1,4 +1,4 @@
-"""Folders that sc-ray makes: runs, stages and judges.
+"""Folders that sc-ray makes: runs, stages, judges and checkpoints.
 
 Each holds a manifest, `sc-ray.json`. It is written first to claim the folder, and again last, with the
 list of files, to mark it complete. Only listed files are ever removed.
@@ -13,9 +13,9 @@ from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.store import digest
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "sc-ray.json"
-Kind = Literal["run", "stage", "judge"]
+Kind = Literal["run", "stage", "judge", "checkpoint"]
 
 
 class Manifest(BaseModel):
@@ -81,6 +81,14 @@ class Folder:
             storage.write(self / name, data)
         digests = {name: digest(data) for name, data in files.items()}
         self._record(Manifest(kind=self.kind, complete=True, details=dict(details), files=digests))
+
+    def discard(self) -> None:
+        """Remove what sc-ray put here, and the folder if that was all."""
+        if self.manifest():
+            self.claim()
+            storage.remove(self / MANIFEST)
+        if storage.is_vacant(self.path):
+            storage.remove(self.path)
 
     def load(self) -> tuple[dict[str, bytes], dict[str, Any]]:
         """The files and details that were saved, checked against the manifest."""

@@ -3,9 +3,11 @@
 import os
 import posixpath
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import fsspec
 
@@ -98,9 +100,29 @@ def write(path: Location, data: bytes) -> None:
                 os.remove(draft)
 
 
+@contextmanager
+def drafted(folder: Path) -> Iterator[Path]:
+    """Fill a draft of a new local folder, which takes its name only when it is whole."""
+    with _explained("write", folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            (draft := Path(scratch, "draft")).mkdir()
+            yield draft
+            draft.rename(folder)
+
+
 def remove(path: Location) -> None:
     """Remove a file or a folder, if it is there."""
     system, inner = filesystem(path)
     with _explained("remove", path):
         if system.exists(inner):
             system.rm(inner, recursive=True)
+
+
+def remove_starting(folder: Location, prefix: str) -> None:
+    """Remove the folder's files whose names start with `prefix`."""
+    system, inner = filesystem(folder)
+    with _explained("remove", folder):
+        for path in system.ls(inner, detail=False) if system.exists(inner) else ():
+            if posixpath.basename(path).startswith(prefix):
+                system.rm_file(path)

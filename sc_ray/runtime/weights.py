@@ -104,3 +104,10 @@ def fast_dtype(device: "torch.device") -> "torch.dtype":
     else:
         native = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
     return torch.bfloat16 if native else torch.float32
+
+
+def judging_dtype(device: "torch.device") -> "torch.dtype":
+    """In bfloat16 a close verdict can turn on which other pairs share the batch, so a CPU does without."""
+    import torch
+
+    return torch.float32 if device.type == "cpu" else torch.bfloat16

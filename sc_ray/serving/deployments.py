@@ -1,7 +1,6 @@
 """The Serve application: an HTTP front, and a deployment for each judge. Import this inside `cluster()`."""
 
 import asyncio
-import copy
 from collections.abc import Mapping
 
 from fastapi import FastAPI, HTTPException, Request
@@ -25,7 +24,7 @@ class JudgeReplica:
         import torch
 
         torch.set_num_threads(threads)
-        self._judge = copy.copy(judge)  # Serve pickles the arguments again, and a loaded model cannot be.
+        self._judge = judge
         self._judge.warm_up()
 
     @serve.batch(max_batch_size=BATCH_PAIRS, batch_wait_timeout_s=0.005)

@@ -14,15 +14,16 @@ from sc_ray.runtime.storage import Location
 _HOST = "127.0.0.1"
 _APPLICATION = "sc-ray"
 _MAX_THREADS = 8
+Served = Judge | Location
 
 
 @contextmanager
-def serve(judges: Location | Mapping[str, Location], port: int = 8000) -> Iterator[str]:
+def serve(judges: Served | Mapping[str, Served], port: int = 8000) -> Iterator[str]:
     """Serve a judge, or several by name, for the length of a `with` block. Yields the server's URL."""
     if isinstance(judges, Mapping):
-        loaded = {name: load_judge(folder) for name, folder in judges.items()}
+        loaded = {name: _opened(judge) for name, judge in judges.items()}
     else:
-        judge = load_judge(judges)
+        judge = _opened(judges)
         loaded = {judge.name: judge}
     if not has_cluster():
         _require_free(port)
@@ -47,6 +48,10 @@ def serve(judges: Location | Mapping[str, Location], port: int = 8000) -> Iterat
         finally:
             if not resources.embedded:
                 ray_serve.delete(_APPLICATION)
+
+
+def _opened(judge: Served) -> Judge:
+    return judge if isinstance(judge, Judge) else load_judge(judge)
 
 
 def _deploy(judges: Mapping[str, Judge], resources: Cluster) -> None:

@@ -7,59 +7,63 @@ import numpy as np
 import pandas as pd
 
 from sc_ray.data.pairs import Pair
-from sc_ray.evaluation.agreement import Agreement
-from sc_ray.judges.labels import Example
-from sc_ray.judges.trained import Instructions
+from sc_ray.data.tables import Record
+from sc_ray.judges.instructions import Instructions
+from sc_ray.model.base import Weights
 from sc_ray.runtime.store import Store
+from sc_ray.training.lessons import Lesson
 from sc_ray.training.settings import SftSettings
+
+METRICS = "metrics.jsonl"
 
 
 @dataclass(frozen=True)
 class Job:
-    base: str
+    name: str
+    """The judge's."""
+    weights: Weights
     instructions: Instructions
-    examples: list[Example]
+    lessons: list[Lesson]
+    """With none, the model is judged and saved as it is."""
     dev_pairs: list[Pair]
     dev_votes: pd.DataFrame
     settings: SftSettings
     store: Store
+    folder: str
+    identity: str
+    """A checkpoint is resumed only by a job with the same one."""
+
+    @property
+    def seed(self) -> int:
+        [seed] = self.settings.seeds
+        return seed
 
 
 @dataclass(frozen=True)
 class Started:
     steps: int
+    done: int
+    """The steps that a checkpoint holds."""
     skipped: dict[str, str]
-    """Why each example that cannot be trained on was left out, by pair_id."""
+    """Why each lesson that cannot be trained on was left out, by pair_id."""
 
 
-@dataclass(frozen=True)
-class Stepped:
-    step: int
-    loss: float
-    gradient_norm: float
-    learning_rate: float
-    seconds: float
+Event = Started | Record
+"""After `Started`, each step's metrics."""
 
 
-@dataclass(frozen=True)
-class Evaluated:
-    step: int
-    dev: Agreement
-    adapter: dict[str, bytes] | None
-    """Given when this is the best checkpoint so far."""
+def batches(lessons: list[Lesson], seed: int, settings: SftSettings) -> list[list[Lesson]]:
+    """The lessons of each step: every epoch in a new seeded order, the last one cut to its fraction.
 
-
-Event = Started | Stepped | Evaluated
-
-
-def batches(examples: int, settings: SftSettings) -> list[list[int]]:
-    """The examples of each step: every epoch in a new seeded order, the last one cut to its fraction."""
+    A lesson that can be swapped changes sides each epoch, from a side drawn at random.
+    """
+    first_side = np.random.default_rng(seed).integers(2, size=len(lessons))
     order = [
-        np.random.default_rng([settings.seed, epoch]).permutation(examples)
+        (lessons[number].swapped if (first_side[number] + epoch) % 2 else None) or lessons[number]
         for epoch in range(math.ceil(settings.epochs))
-    ]
-    numbers = np.concatenate(order)[: math.ceil(settings.epochs * examples)].tolist()
-    return [numbers[at : at + settings.batch_size] for at in range(0, len(numbers), settings.batch_size)]
+        for number in np.random.default_rng([seed, epoch]).permutation(len(lessons))
+    ][: math.ceil(settings.epochs * len(lessons))]
+    return [order[at : at + settings.batch_size] for at in range(0, len(order), settings.batch_size)]
 
 
 def learning_rate(step: int, steps: int, settings: SftSettings) -> float:

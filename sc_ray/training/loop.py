@@ -4,117 +4,111 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
+from safetensors.torch import load, save
 
-from sc_ray.evaluation.agreement import Agreement, agreement
-from sc_ray.judges.judge import Judgment, votes_table
-from sc_ray.judges.labels import Example
-from sc_ray.judges.replies import Replier
-from sc_ray.judges.trained import BATCH_PAIRS
-from sc_ray.model.adapter import adapter_files, attach_adapter
+from sc_ray.data.tables import Record
+from sc_ray.judges.saved import save_judge
+from sc_ray.judges.trained import TrainedCard
+from sc_ray.model.adapter import Adapter
 from sc_ray.model.ears import Ears
 from sc_ray.model.prompts import Prompter
-from sc_ray.model.thinker import load_thinker
+from sc_ray.model.vllm_engine import Host
 from sc_ray.runtime.errors import RowError, UserError
-from sc_ray.runtime.shards import shards_of
-from sc_ray.runtime.weights import fast_dtype
-from sc_ray.training.job import Evaluated, Event, Job, Started, Stepped, batches, learning_rate
+from sc_ray.training.align import align_projector
+from sc_ray.training.checkpoints import Checkpoint, Checkpoints
+from sc_ray.training.dev import card_on_dev
+from sc_ray.training.group import gathered, is_first, share
+from sc_ray.training.job import Event, Job, Started, batches, learning_rate
+from sc_ray.training.learner import Learner
+from sc_ray.training.lessons import Lesson
+from sc_ray.training.metrics import MetricsLog
 from sc_ray.training.sft import labelled_branch, sft_loss
-from sc_ray.training.update import backward
-from sc_ray.training.zero import Zero2
-
-T = TypeVar("T")
 
 
-def train(job: Job, device: torch.device, report: Callable[[Event], None]) -> None:
-    """Only the first worker calls `report`."""
-    settings, rubric = job.settings, job.instructions.rubric
-    tell = report if dist.get_rank() == 0 else lambda event: None
-    thinker = load_thinker(job.base, _dtype(settings.precision, device), device)
-    torch.manual_seed(settings.seed)
-    adapter = attach_adapter(
-        thinker, settings.lora_rank, settings.lora_alpha, settings.lora_dropout, settings.train_projector
-    )
-    torch.manual_seed(
-        settings.seed + dist.get_rank()
-    )  # The same weights everywhere, but not the same dropout.
-    if settings.gradient_checkpointing:
-        thinker.model.model.gradient_checkpointing_enable({"use_reentrant": False})
-    optimizer = Zero2([weight for weight in adapter.parameters() if weight.requires_grad], settings)
-    ears = Ears(thinker, job.store)
-    prompter = Prompter(thinker, ears, job.instructions.system_prompt)
-    replier = Replier(thinker, job.instructions, job.store)
+def train(job: Job, device: torch.device, report: Callable[[Event], None], host: Host | None = None) -> None:
+    """Leaves the judge that is best on dev in the job's folder. Only the first worker reports and writes."""
+    settings = job.settings
+    learner = Learner(job.weights, settings, job.seed, device)
+    ears = Ears(learner.thinker, job.store)
+    prompter = Prompter(learner.thinker, ears, job.instructions.system_prompt)
+    lessons, skipped = _usable(job, ears, prompter)
+    schedule = batches(lessons, job.seed, settings)
+    steps = len(schedule)
+    evaluations = {math.ceil(steps * n / settings.evaluations) for n in range(1, settings.evaluations + 1)}
 
-    examples, skipped = _usable_examples(job, ears, prompter)
-    schedule = batches(len(examples), settings)
-    checkpoints = {
-        math.ceil(len(schedule) * n / settings.evaluations) for n in range(1, settings.evaluations + 1)
+    checkpoints = Checkpoints(job.folder, job.identity)
+    so_far = checkpoints.latest()
+    done = len(so_far.metrics)
+    if done:
+        learner.optimizer.restore(load(so_far.state), done)
+    elif lessons and settings.align_projector:
+        align_projector(learner, ears, lessons, job.instructions.rubric)
+    dist.barrier()  # All have read the checkpoint before the first replaces it.
+    if is_first():
+        log = MetricsLog(job.folder)
+        log.write(so_far.metrics, now=True)
+        _save_best(job, so_far)
+        report(Started(steps, done, skipped))
+
+    def evaluate(step: int) -> Record:
+        adapter = Adapter.of(learner.adapter, job.weights.base)
+        card = card_on_dev(job, step, learner.thinker, ears, adapter, host)
+        if is_first() and (so_far.best is None or card.dev.rank() >= so_far.best.dev.rank()):
+            so_far.best, so_far.best_adapter = card, adapter.files()
+            _save_best(job, so_far)
+        return _figures(card)
+
+    if not steps:
+        evaluate(0)
+    for step, batch in enumerate(schedule[done:], done + 1):
+        began, rate = time.perf_counter(), learning_rate(step, steps, settings)
+        branches = [labelled_branch(prompter, lesson) for lesson in share(batch)]
+        loss, norm = learner.update(step, sft_loss, branches, rate)
+        row = {"step": step, "loss": loss, "gradient_norm": norm, "learning_rate": rate}
+        row["seconds"] = time.perf_counter() - began
+        so_far.metrics.append(row | evaluate(step) if step in evaluations else row)
+
+        is_checkpoint = step in evaluations or step % settings.checkpoint_steps == 0
+        so_far.state = save(learner.optimizer.state()) if is_checkpoint else b""
+        if is_first():
+            if is_checkpoint:
+                checkpoints.save(so_far)
+            log.write(so_far.metrics, now=is_checkpoint)
+            report(so_far.metrics[-1])
+
+
+def _save_best(job: Job, so_far: Checkpoint) -> None:
+    if so_far.best:
+        save_judge(f"{job.folder}/judge", so_far.best, job.weights.then(so_far.best_adapter).files())
+
+
+def _figures(card: TrainedCard) -> Record:
+    return {
+        "dev_overall_accuracy": card.dev.overall_accuracy,
+        "dev_macro_f1": card.dev.dimension_macro_f1,
+        "dev_verdicts_only_accuracy": card.verdicts_only_dev and card.verdicts_only_dev.overall_accuracy,
     }
-    tell(Started(len(schedule), skipped))
-    best: Agreement | None = None
-    for step, batch in enumerate(schedule, 1):
-        began = time.perf_counter()
-        thinker.model.model.train()
-        branches = [labelled_branch(prompter, rubric, examples[number]) for number in _share(batch)]
-        loss = backward(thinker, optimizer, sft_loss, branches, settings.tokens_per_forward)
-        _require_finite(loss, "loss", step)
-        rate = learning_rate(step, len(schedule), settings)
-        norm = optimizer.step(rate)
-        _require_finite(norm, "gradient", step)
-        tell(Stepped(step, loss, norm, rate, time.perf_counter() - began))
-
-        if step in checkpoints:
-            thinker.model.eval()
-            dev = _judge_dev(job, replier)
-            best = dev if best is None or dev.rank() >= best.rank() else best
-            tell(Evaluated(step, dev, adapter_files(adapter, job.base) if best is dev else None))
 
 
-def _dtype(precision: str, device: torch.device) -> torch.dtype:
-    if precision != "auto":
-        return getattr(torch, precision)
-    return fast_dtype(device)
-
-
-def _share(items: list[T]) -> list[T]:
-    return items[dist.get_rank() :: dist.get_world_size()]
-
-
-def _gathered(mine: dict[str, T]) -> dict[str, T]:
-    parts: list[dict[str, T]] = [{} for _ in range(dist.get_world_size())]
-    dist.all_gather_object(parts, mine)
-    return {key: value for part in parts for key, value in part.items()}
-
-
-def _usable_examples(job: Job, ears: Ears, prompter: Prompter) -> tuple[list[Example], dict[str, str]]:
-    """Encode each clip on one worker, then find the examples that cannot be trained on."""
-    pairs = [*(example.pair for example in job.examples), *job.dev_pairs]
-    for clip in _share(list(dict.fromkeys(clip for pair in pairs for clip in pair.clips.values()))):
+def _usable(job: Job, ears: Ears, prompter: Prompter) -> tuple[list[Lesson], dict[str, str]]:
+    """Encode each clip on one worker, then find the lessons that cannot be trained on."""
+    pairs = [*(lesson.pair for lesson in job.lessons), *job.dev_pairs] if ears.is_frozen else []
+    for clip in share(list(dict.fromkeys(clip for pair in pairs for clip in pair.clips.values()))):
         with suppress(RowError):
-            ears.states(clip)
+            ears.hear(clip)
     dist.barrier()
     faults = {}
-    for example in _share(job.examples):
+    for number, lesson in share(list(enumerate(job.lessons))):
         try:
-            labelled_branch(prompter, job.instructions.rubric, example)
+            for side in filter(None, (lesson, lesson.swapped)):
+                labelled_branch(prompter, side, job.settings.max_tokens)
         except RowError as error:
-            faults[example.pair.pair_id] = str(error)
-    skipped = _gathered(faults)
-    if len(skipped) == len(job.examples):
-        raise UserError(f"No label can be trained on. The first: {next(iter(skipped.values()))}")
-    return [example for example in job.examples if example.pair.pair_id not in skipped], skipped
-
-
-def _judge_dev(job: Job, replier: Replier) -> Agreement:
-    judgments: dict[str, Judgment] = {}
-    for pairs in shards_of(_share(job.dev_pairs), BATCH_PAIRS):
-        judgments.update(zip((pair.pair_id for pair in pairs), replier.judge(pairs), strict=True))
-    return agreement(votes_table("dev", job.instructions.rubric, _gathered(judgments)), job.dev_votes)
-
-
-def _require_finite(value: float, name: str, step: int) -> None:
-    if not math.isfinite(value) or value < 0:  # DeepSpeed reports a gradient that overflowed as -1.
-        raise UserError(f"The {name} is not finite at step {step}. Lower sft.learning_rate.")
+            faults[number] = str(error)
+    faults = dict(sorted(gathered(faults).items()))
+    if faults and len(faults) == len(job.lessons):
+        raise UserError(f"No label can be trained on. The first: {faults[0]}")
+    usable = [lesson for number, lesson in enumerate(job.lessons) if number not in faults]
+    return usable, {job.lessons[number].pair.pair_id: fault for number, fault in faults.items()}

@@ -1,13 +1,17 @@
 """Settings of supervised fine-tuning. The defaults are the paper's (appendix C.1)."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
-from sc_ray.runtime.settings import Settings
+from sc_ray.model.settings import AdapterSettings
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+LAYOUT = {"workers", "tokens_per_forward", "gradient_checkpointing", "checkpoint_steps"}
+"""The settings that say how the work is laid out, and do not change the judge."""
 
 
-class SftSettings(Settings):
+class SftSettings(AdapterSettings):
     epochs: float = Field(6, gt=0)
     batch_size: int = Field(64, ge=1)
     """Pairs in one update, over all workers."""
@@ -15,17 +19,46 @@ class SftSettings(Settings):
     warmup_fraction: float = Field(0.05, ge=0, le=1)
     weight_decay: float = Field(0, ge=0)
     max_gradient_norm: float = Field(1, gt=0)
-    lora_rank: int = Field(128, ge=1)
-    lora_alpha: int = Field(256, ge=1)
-    lora_dropout: float = Field(0.05, ge=0, lt=1)
-    train_projector: bool = False
+    fraction: float = Field(1, gt=0, le=1)
+    """Of the labels."""
+    max_tokens: int | None = Field(None, ge=1)
+    """A label whose prompt and reply are longer is left out. By default, the model's context."""
+    rationales: bool = True
+    reference_summary: bool = True
+    bare_weight: float = Field(0, ge=0)
+    """Above 0, each reply is also taught without its prose, and those tokens count this many times."""
+    transcripts: bool = True
+    languages: bool = True
+    swap_sides: bool = False
+    align_projector: bool = False
+    """Fit a random projector to the labels before the first step."""
     evaluations: int = Field(6, ge=1)
     """Checkpoints judged on dev, evenly spaced and ending with the last step."""
-    seed: int = Field(42, ge=0, lt=2**32)
+    seed: Seed | tuple[Seed, ...] = 42
+    baseline: bool = False
+    """Also judge with the model as it is before training."""
     workers: int | None = Field(None, ge=1)
     """By default one for each GPU, or a single CPU worker."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"
     """`auto` is bfloat16 where the hardware has it."""
-    tokens_per_forward: int = Field(8192, ge=1)
+    tokens_per_forward: int | None = Field(None, ge=1)
     """Bounds memory. It does not change the update."""
     gradient_checkpointing: bool = True
+    checkpoint_steps: int = Field(50, ge=1)
+
+    @field_validator("seed")
+    @classmethod
+    def _distinct(cls, seed: int | tuple[int, ...]) -> int | tuple[int, ...]:
+        if isinstance(seed, tuple) and not 0 < len(seed) == len(set(seed)):
+            raise ValueError("Give one seed, or a list of different ones")
+        return seed
+
+    @model_validator(mode="after")
+    def _aligned_is_kept(self) -> Self:
+        if self.align_projector and self.train_projector is not True:
+            raise ValueError("align_projector needs train_projector: true")
+        return self
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return self.seed if isinstance(self.seed, tuple) else (self.seed,)

@@ -19,6 +19,7 @@ import torch.distributed as dist
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray.util.queue import Empty, Queue
 
+from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime import storage
 from sc_ray.runtime.cluster import Cluster
 from sc_ray.runtime.errors import UserError
@@ -27,18 +28,37 @@ from sc_ray.training.job import Event, Job
 _WAIT_SECONDS = 4 * 3600  # Workers wait for each other through a whole dev evaluation.
 
 
-def train_on_ray(job: Job, cluster: Cluster, folder: str, on_event: Callable[[Event], None]) -> None:
-    """Train, and hand each event to `on_event` in this process. Ray Train keeps its own state in `folder`."""
+def train_on_ray(
+    job: Job, cluster: Cluster, generation: GenerationSettings, on_event: Callable[[Event], None]
+) -> None:
+    """Train, and hand each event to `on_event` in this process."""
     workers = job.settings.workers or max(1, cluster.gpus)
     if cluster.gpus and workers > cluster.gpus:
         raise UserError(f"sft.workers is {workers}, but there are {cluster.gpus} GPUs. Lower it.")
     if workers > cluster.cpus + cluster.embedded:
         raise UserError(f"sft.workers is {workers}, but there are {cluster.cpus} CPUs. Lower it.")
+    # vLLM gets the GPUs that training leaves. With none, the workers' own models judge the dev pairs.
+    actors = cluster.gpus - workers if cluster.gpus else 1
+    if not generation.uses_vllm(when_auto=cluster.gpus > workers):
+        return _fit(job, cluster, workers, None, on_event)
+    if not actors:
+        raise UserError(
+            f"generation.engine is vllm, but training takes all {cluster.gpus} GPUs. "
+            "Lower sft.workers, or set generation.engine to auto."
+        )
+    from sc_ray.model.vllm_actors import vllm_actors
+
+    rank = job.settings.lora_rank * job.settings.train_language
+    with vllm_actors(actors, cluster.gpus > 0, job.weights, rank, generation) as host:
+        return _fit(job, cluster, workers, host, on_event)
+
+
+def _fit(job: Job, cluster: Cluster, workers: int, host: object, on_event: Callable[[Event], None]) -> None:
     node_cpus = int(max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]))
     cpus = 1 if cluster.gpus else max(1, min(node_cpus, cluster.cpus) // workers)
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     events = Queue(actor_options={"num_cpus": 0})
-    system, path = storage.filesystem(folder)
+    system, path = storage.filesystem(job.folder)
     name = f"ray-train-{uuid.uuid4().hex[:8]}"  # Ray Train would resume any earlier run of the same name.
     failures: list[Exception] = []
     stopping = threading.Event()
@@ -47,7 +67,7 @@ def train_on_ray(job: Job, cluster: Cluster, folder: str, on_event: Callable[[Ev
     with tempfile.TemporaryDirectory() as scratch:
         trainer = ray.train.torch.TorchTrainer(
             _work,
-            train_loop_config={"job": ray.put(job), "events": events, "threads": cpus},
+            train_loop_config={"job": ray.put(job), "events": events, "threads": cpus, "host": host},
             torch_config=(
                 _FileMeeting(timeout_s=_WAIT_SECONDS, path=f"{scratch}/meeting")
                 if cluster.embedded
@@ -73,7 +93,7 @@ def train_on_ray(job: Job, cluster: Cluster, folder: str, on_event: Callable[[Ev
             if not failures:
                 raise
         finally:
-            storage.remove(f"{folder}/{name}")
+            storage.remove(f"{job.folder}/{name}")
             stopping.set()
             listener.join(timeout=3)
     if failures:
@@ -100,7 +120,7 @@ def _work(config: dict[str, Any]) -> None:
     from sc_ray.training.loop import train
 
     torch.set_num_threads(config["threads"])
-    train(ray.get(config["job"]), ray.train.torch.get_device(), config["events"].put)
+    train(ray.get(config["job"]), ray.train.torch.get_device(), config["events"].put, config["host"])
 
 
 @dataclass

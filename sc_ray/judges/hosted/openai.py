@@ -29,7 +29,11 @@ async def connect(url: str) -> AsyncIterator[Send]:
             {"role": "system", "content": request.system_prompt},
             {"role": "user", "content": list(map(_content, request.parts))},
         ]
-        body = {"model": request.model, "messages": messages, "max_completion_tokens": request.max_output_tokens}
+        body = {
+            "model": request.model,
+            "messages": messages,
+            "max_completion_tokens": request.max_output_tokens,
+        }
         if request.temperature is not None:
             body["temperature"] = request.temperature
         try:

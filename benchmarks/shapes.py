@@ -1,0 +1,108 @@
+"""Models and examples with the paper's proportions, for the training benchmarks."""
+
+import random
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from tokenizers import ByteLevelBPETokenizer, Tokenizer
+from transformers import PreTrainedTokenizerFast, Qwen2_5OmniThinkerForConditionalGeneration
+
+from sc_ray.data.audio import RATE, Clip, encode_audio
+from sc_ray.data.pairs import Pair
+from sc_ray.model.base import base_folder
+from sc_ray.model.small import SPECIAL_TOKENS, omni_config, save_checkpoint
+from sc_ray.recipe.demo import DATA
+from sc_ray.rubric.prompt import system_prompt
+from sc_ray.rubric.reply import Reply, write_reply
+from sc_ray.rubric.rubric import paper_rubric
+from sc_ray.runtime.store import local_cache
+from sc_ray.runtime.weights import quiet_transformers
+
+Shape = Literal["small", "wide", "7b"]
+"""`wide` is two layers of the 7B's width. It and `7b` have random weights, and need no download."""
+_SYSTEM_TOKENS, _REPLY_TOKENS, _TRANSCRIPT_TOKENS = 1000, 320, 14
+# Language layers, encoder layers and vocabulary.
+_SIZES = {"wide": (2, 2, 11_008), "7b": (28, 32, 152_064)}
+_WORDS = re.findall(r"[a-z]{2,}", system_prompt(paper_rubric()))
+
+
+def model_folder(shape: Shape) -> Path:
+    quiet_transformers()
+    if shape == "small":
+        return base_folder(shape)
+    if not (folder := Path(local_cache(), "benchmarks", shape)).exists():
+        _assemble(folder, *_SIZES[shape])
+    return folder
+
+
+def _assemble(folder: Path, layers: int, encoder_layers: int, vocabulary: int) -> None:
+    pieces = ByteLevelBPETokenizer()
+    chat = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+    pieces.train_from_iterator([system_prompt(paper_rubric())], min_frequency=1, special_tokens=chat)
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(pieces.to_str()),
+        pad_token=chat[0],
+        eos_token=chat[2],
+        extra_special_tokens=SPECIAL_TOKENS,
+    )
+    widths = {
+        "hidden_size": 3584,
+        "intermediate_size": 18944,
+        "num_attention_heads": 28,
+        "num_key_value_heads": 4,
+    }
+    ears = {"d_model": 1280, "encoder_ffn_dim": 5120, "encoder_attention_heads": 20, "num_mel_bins": 128}
+    text = widths | {"num_hidden_layers": layers, "vocab_size": vocabulary, "eos_token_id": 2}
+    text["rope_parameters"] = {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]}
+    config = omni_config(text, ears | {"encoder_layers": encoder_layers}, tokenizer)
+    torch.manual_seed(0)
+    model = Qwen2_5OmniThinkerForConditionalGeneration._from_config(
+        config.thinker_config, dtype=torch.bfloat16
+    )
+    save_checkpoint(folder, config, tokenizer, model.state_dict())
+
+
+@dataclass(frozen=True)
+class Work:
+    system: str
+    pairs: list[Pair]
+    replies: list[str]
+
+
+def paper_shaped(model: Path, count: int, folder: Path) -> Work:
+    """1,000 tokens of system prompt, about 450 of three clips with transcripts, and about 320 of reply."""
+    tokenizer, rubric, draw = (
+        Tokenizer.from_file(str(model / "tokenizer.json")),
+        paper_rubric(),
+        random.Random(0),
+    )
+
+    def prose(tokens: int) -> str:
+        return tokenizer.decode(tokenizer.encode(" ".join(draw.choices(_WORDS, k=tokens))).ids[:tokens])
+
+    def reply(tokens: int) -> str:
+        evidence = {name: prose(tokens) for name in rubric.names}
+        return write_reply(
+            rubric, Reply(prose(tokens), evidence, {name: draw.choice("AB") for name in evidence})
+        )
+
+    def clip(name: str) -> Clip:
+        speech = Clip.of(draw.choice(sorted((DATA / "audio").iterdir())), "").samples()
+        samples = np.resize(speech, int(draw.uniform(4.4, 5.4) * RATE))
+        (path := folder / f"{name}.wav").write_bytes(encode_audio(samples, RATE, "wav", "pcm_s16le"))
+        return Clip.of(path, name)
+
+    pairs = [
+        Pair(
+            str(number),
+            {column: clip(f"{number}-{column}") for column in ("reference", "candidate_a", "candidate_b")},
+            {column: prose(_TRANSCRIPT_TOKENS) for column in ("source_text", "text_a", "text_b")},
+        )
+        for number in range(count)
+    ]
+    each = round((_REPLY_TOKENS - len(tokenizer.encode(reply(0)))) / (len(rubric.names) + 1))
+    return Work(prose(_SYSTEM_TOKENS), pairs, [reply(each) for _ in pairs])

@@ -1,0 +1,86 @@
+"""ms-swift, the paper's trainer, as a baseline. It needs an environment of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+from benchmarks.shapes import Work
+from benchmarks.timing import Steps, peak_gigabytes
+from sc_ray.model.export import write_merged
+from sc_ray.rubric.prompt import user_turn
+from sc_ray.runtime.store import local_cache
+from sc_ray.training.settings import SftSettings
+
+NAME = "ms-swift 4.6.0"
+_PACKAGES = ["torch==2.13.0", "ms-swift==4.6.0", "peft<0.21", "torchvision", "qwen-omni-utils", "librosa"]
+_ENVIRONMENT = {"USE_HF": "1", "ENABLE_AUDIO_OUTPUT": "0", "HF_HUB_OFFLINE": "1"}
+
+
+def environment() -> Path:
+    folder = Path(local_cache(), "benchmarks", "ms-swift")
+    if not (ready := folder / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin" / "pip", "install", "--quiet", *_PACKAGES], check=True)
+        # PyPI's torchvision is built for CUDA. Beside a CPU torch it imports only if this is empty.
+        next(folder.glob("lib/*/site-packages/torchvision/_meta_registrations.py")).write_text("")
+        ready.touch()
+    return folder
+
+
+def train(
+    model: Path, work: Work, settings: SftSettings, at_once: int, folder: Path, extra: list[str]
+) -> Steps:
+    import torch
+
+    write_merged(folder / "model", str(model), [], torch.bfloat16)
+    (folder / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in _rows(work)))
+    options = {
+        "model": folder / "model",
+        "model_type": "qwen2_5_omni",
+        "template": "qwen2_5_omni",
+        "check_model": False,
+        "dataset": folder / "data.jsonl",
+        "dataset_shuffle": False,
+        "train_dataloader_shuffle": False,
+        "output_dir": folder / "out",
+        "add_version": False,
+        "use_cpu": not torch.cuda.is_available(),
+        "num_train_epochs": 1,
+        "max_length": 5120,
+        "per_device_train_batch_size": at_once,
+        "gradient_accumulation_steps": settings.batch_size // at_once,
+        "learning_rate": settings.learning_rate,
+        "lr_scheduler_type": "constant",
+        "weight_decay": settings.weight_decay,
+        **settings.model_dump(include={"lora_rank", "lora_alpha", "lora_dropout", "gradient_checkpointing"}),
+        "torch_dtype": "bfloat16",
+        "lora_dtype": "bfloat16",
+        "attn_impl": "sdpa",
+        "use_logits_to_keep": True,
+        "dataloader_num_workers": 0,
+        "logging_steps": 1,
+        "save_strategy": "no",
+        "report_to": "none",
+    }
+    arguments = [word for key, value in options.items() for word in (f"--{key}", str(value))]
+    command = [environment() / "bin" / "python", "-m", "swift.cli.sft", *arguments, *extra]
+    gigabytes = peak_gigabytes(command, os.environ | _ENVIRONMENT, folder / "log.txt")
+    rows = [row for row in map(json.loads, (folder / "out" / "logging.jsonl").open()) if "loss" in row]
+    ends = [0, *(row["train_speed(s/it)"] * step for step, row in enumerate(rows, 1))]
+    return Steps([b - a for a, b in pairwise(ends)], rows[0]["loss"], rows[0]["grad_norm"], gigabytes)
+
+
+def _rows(work: Work) -> list[dict[str, object]]:
+    rows = []
+    for pair, reply in zip(work.pairs, work.replies, strict=True):
+        parts = user_turn(pair.clips, pair.texts)
+        user = "".join(part if isinstance(part, str) else "<audio>" for part in parts)
+        turns = {"system": work.system, "user": user, "assistant": reply}
+        messages = [{"role": role, "content": text} for role, text in turns.items()]
+        rows.append(
+            {"messages": messages, "audios": [part.source for part in parts if not isinstance(part, str)]}
+        )
+    return rows

@@ -1,0 +1,105 @@
+"""The transformers engine: batched decoding on a loaded thinker. Axes: B batch, V vocabulary, W width."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sc_ray.model.attention import Cache, Prefill
+from sc_ray.model.forward import Branch, Trunk, pack, trees
+from sc_ray.model.generation import ALTERNATIVES, Cursor, Decoding, Draw, Generation
+from sc_ray.model.prompts import Prompt
+from sc_ray.model.thinker import Thinker
+
+# Bounds the cache: the rows of a batch times the length of its longest prompt.
+_BATCH_TOKENS = 24_000
+_PREFILL_TOKENS = 2048
+
+
+@dataclass
+class _Row:
+    prompt: Prompt
+    cursor: Cursor
+    temperature: float = 1
+    random: np.random.Generator | None = None
+    fed: int = 0
+    """The reply's tokens that are in the cache."""
+
+    @property
+    def unfed(self) -> list[int]:
+        return self.cursor.generation.tokens[self.fed :]
+
+
+class BatchedEngine:
+    """It keeps the system prompt's keys and values, so make a new one when the weights change."""
+
+    def __init__(self, thinker: Thinker) -> None:
+        self._thinker = thinker
+        self._trunk: Trunk | None = None
+
+    @torch.no_grad()
+    def generate(
+        self, prompts: Sequence[Prompt], decoding: Decoding, draws: Sequence[Draw] = ()
+    ) -> list[Generation]:
+        rows = list(map(_Row, prompts, Cursor.for_each(self._thinker, prompts, decoding)))
+        for row, draw in zip(rows, draws, strict=False):
+            row.temperature, row.random = draw.temperature, np.random.default_rng(draw.seed)
+        waiting = sorted(rows, key=lambda row: -len(row.prompt))
+        while waiting:
+            size = max(1, _BATCH_TOKENS // len(waiting[0].prompt.ids))
+            self._write(waiting[:size])
+            waiting = waiting[size:]
+        return [row.cursor.generation for row in rows]
+
+    def _write(self, rows: list[_Row]) -> None:
+        thinker = self._thinker
+        cache, states_BW = self._prefill(rows)
+        while True:
+            if free := [at for at, row in enumerate(rows) if not (row.cursor.is_done or row.unfed)]:
+                _choose(thinker.model.lm_head(states_BW[free]), [rows[at] for at in free])
+            if not (live := [at for at, row in enumerate(rows) if not row.cursor.is_done]):
+                return
+            width = min(len(rows[at].unfed) for at in live)  # More than one where all are in fixed text.
+            if len(live) <= 0.75 * len(rows):  # Dropping rows copies the cache, so wait for several.
+                cache.keep(live)
+                rows = [rows[at] for at in live]
+            ids = [[0] * width if row.cursor.is_done else row.unfed[:width] for row in rows]
+            for row in rows:
+                row.fed += width
+            embeddings = thinker.model.get_input_embeddings()(thinker.tensor(ids))
+            states_BW = thinker.hidden_states(embeddings, cache.advance(width), cache)[:, -1]
+
+    def _prefill(self, rows: list[_Row]) -> tuple[Cache, Tensor]:
+        """Run the prompts and the fixed text that opens the replies."""
+        thinker, system = self._thinker, rows[0].prompt.system
+        if self._trunk is None or self._trunk.system != system:
+            self._trunk = Trunk.grow(thinker, system)
+        branches = [Branch(replace(row.prompt, ids=row.prompt.ids + row.unfed)) for row in rows]
+        for row in rows:
+            row.fed = len(row.unfed)
+        cache = Cache(self._trunk.stem, thinker.tensor([len(branch.prompt.ids) for branch in branches]))
+        states: list[Tensor] = []
+        for tree in trees(branches, _PREFILL_TOKENS):
+            packed = pack(self._trunk, tree)
+            states += packed.run(thinker, Prefill(packed.tree, cache, len(states)))[packed.prompt_ends]
+        return cache, torch.stack(states)
+
+
+def _choose(logits_BV: Tensor, rows: list[_Row]) -> None:
+    banned_BV = torch.from_numpy(~np.stack([row.cursor.allowed() for row in rows])).to(logits_BV.device)
+    temperatures_B = torch.tensor([row.temperature for row in rows], device=logits_BV.device)
+    logprobs_BV = (
+        (logits_BV / temperatures_B[:, None]).masked_fill_(banned_BV, -torch.inf).log_softmax(dim=-1)
+    )
+    top = logprobs_BV.topk(ALTERNATIVES)
+    for row, logprobs_V, tokens, values in zip(
+        rows, logprobs_BV, top.indices.tolist(), top.values.tolist(), strict=True
+    ):
+        alternatives, token = dict(zip(tokens, values, strict=True)), tokens[0]
+        if row.random:
+            totals_V = logprobs_V.double().exp().cumsum(dim=0)
+            token = int(torch.searchsorted(totals_V, row.random.random() * totals_V[-1], right=True))
+            alternatives[token] = float(logprobs_V[token])
+        row.cursor.choose(token, alternatives)

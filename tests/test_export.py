@@ -1,0 +1,40 @@
+import pytest
+import torch
+from peft import PeftModel
+from transformers import Qwen2_5OmniForConditionalGeneration
+
+import sc_ray
+from sc_ray.runtime.errors import UserError
+from tests.helpers import ROOT, speech
+from tests.stock import PAIRS, Stock, branches_of, logprobs_of, two_stage_judge
+
+
+@pytest.mark.parametrize("adapter", [False, True])
+def test_stock_transformers_loads_an_export_with_both_stages_and_the_audio_path(tiny, tmp_path, adapter):
+    thinker, out = two_stage_judge(tiny, tmp_path / "judge"), tmp_path / "out"
+    sc_ray.export(tmp_path / "judge", out, adapter)
+    base = out / "base" if adapter else out
+    model = Qwen2_5OmniForConditionalGeneration.from_pretrained(base, dtype=torch.float32)
+    if adapter:
+        PeftModel.from_pretrained(model, out)
+    [branch] = branches_of(thinker, [(PAIRS[2], ["A is much the better one."])])
+    [tokens] = branch.replies
+    exported = Stock.of(model.thinker, base).logprobs(PAIRS[2], tokens)[range(len(tokens)), tokens]
+    torch.testing.assert_close(
+        exported, logprobs_of(thinker, [branch]), atol=0.15, rtol=0
+    )  # It is in bfloat16.
+    with pytest.raises(UserError, match="new or empty folder"):
+        sc_ray.export(tmp_path / "judge", out)
+
+
+def test_a_calibrated_judge_has_no_weights_and_no_quicker_mode(calibrated, tmp_path):
+    with pytest.raises(UserError, match="has no weights"):
+        sc_ray.export(calibrated, tmp_path / "out")
+    with pytest.raises(UserError, match="for trained judges"):
+        sc_ray.load_judge(calibrated).verdicts_only()
+
+
+def test_a_trained_judge_of_format_1_gives_the_answer_that_it_gave_then():
+    judge = sc_ray.load_judge(ROOT / "tests" / "stored" / "trained-1")
+    verdict = judge.compare(speech("line18-0"), speech("line18-1")).verdicts["overall"]
+    assert (verdict.verdict, verdict.rationale, verdict.p_a) == ("B", "", pytest.approx(0.1807, abs=1e-3))

@@ -1,0 +1,203 @@
+"""The training loop in plain torch process groups. `test_ray.py` runs it on Ray Train."""
+
+import json
+import math
+import os
+from dataclasses import replace
+
+import pytest
+import torch
+import torch.distributed as dist
+from safetensors.torch import load_file
+from tensorboardX.proto.event_pb2 import Event
+
+import sc_ray
+from sc_ray.judges.labels import Example
+from sc_ray.judges.saved import trained_weights
+from sc_ray.model.base import Weights
+from sc_ray.model.ears import Ears
+from sc_ray.model.prompts import Prompter
+from sc_ray.rubric.reply import Reply
+from sc_ray.rubric.rubric import rubric_of
+from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.folders import Folder
+from sc_ray.runtime.store import Store
+from sc_ray.training.checkpoints import Checkpoint, Checkpoints
+from sc_ray.training.job import Job, Started
+from sc_ray.training.lessons import instructions_for, lesson_of
+from sc_ray.training.sft import labelled_branch, sft_loss
+from tests.helpers import votes_of
+from tests.stock import SETTINGS, SYSTEM, pair_of
+
+CPU = torch.device("cpu")
+RUBRIC = rubric_of([])
+PAIRS = [replace(pair_of(n, 0.3, 0.4), pair_id=f"p{n}") for n in range(5)]
+EXAMPLES = [Example(pair, Reply("", {"overall": "B is ok."}, {"overall": "B"})) for pair in PAIRS]
+DROPOUT = {"lora_dropout": 0.3, "precision": "bfloat16", "swap_sides": True, "align_projector": True}
+
+
+class Killed(Exception):
+    pass
+
+
+def job_in(folder, base, **changes):
+    schedule = {"epochs": 2, "batch_size": 3, "learning_rate": 0.003, "evaluations": 1, "checkpoint_steps": 2}
+    settings = SETTINGS.model_copy(update=schedule | changes)
+    instructions = instructions_for(EXAMPLES, RUBRIC, settings).model_copy(update={"system_prompt": SYSTEM})
+    lessons = [lesson_of(example, instructions, settings) for example in EXAMPLES]
+    store, votes = Store(str(folder.parent / "store")), votes_of(["A", "B"])
+    return Job(
+        "sft", Weights(base), instructions, lessons, PAIRS[:2], votes, settings, store, str(folder), "same"
+    )
+
+
+def train(job, kill_after=None):
+    from sc_ray.training import loop
+
+    events = []
+
+    def report(event):
+        events.append(event)
+        if not isinstance(event, Started) and event["step"] == kill_after:
+            raise Killed
+
+    loop.train(job, CPU, report)
+    return events
+
+
+def adapter_in(folder):
+    return load_file(folder / "judge" / "adapter_model.safetensors")
+
+
+def metrics_in(folder):
+    return [json.loads(line) | {"seconds": 0} for line in (folder / "metrics.jsonl").open()]
+
+
+def join(rank, workers, folder):
+    os.environ.update(RANK=str(rank), WORLD_SIZE=str(workers), LOCAL_RANK="0", GLOO_SOCKET_IFNAME="lo")
+    dist.init_process_group("gloo", init_method=f"file://{folder}/meeting", rank=rank, world_size=workers)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_worker(tmp_path_factory):
+    before = os.environ.copy()
+    join(0, 1, tmp_path_factory.mktemp("group"))
+    yield
+    dist.destroy_process_group()
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+
+
+def test_a_killed_training_resumes_to_the_very_same_weights_and_metrics(tiny, tmp_path):
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    train(job_in(whole, tiny, **DROPOUT))
+    with pytest.raises(Killed):
+        train(job_in(broken, tiny, **DROPOUT), kill_after=3)
+    [state] = broken.glob("checkpoint-*/state.safetensors")
+    assert all("lora_" in name or "audio_tower.proj" in name for name in load_file(state))
+    started, *steps = train(job_in(broken, tiny, **DROPOUT))
+    assert (started.done, [row["step"] for row in steps]) == (2, [3, 4])
+    torch.testing.assert_close(adapter_in(broken), adapter_in(whole), atol=0, rtol=0)
+    assert metrics_in(broken) == metrics_in(whole)
+
+    logged = {}
+    for path in sorted((broken / "tensorboard").iterdir()):
+        data = path.read_bytes()
+        while data:  # A record is its length, a checksum, an event and a checksum.
+            end = 12 + int.from_bytes(data[:8], "little")
+            event, data = Event.FromString(data[12:end]), data[end + 4 :]
+            for value in event.summary.value:
+                logged.setdefault(value.tag, []).append(value.simple_value)
+    assert logged["loss"] == pytest.approx([row["loss"] for row in metrics_in(whole)])
+    assert len(logged["dev_overall_accuracy"]) == 1
+
+
+def two_workers(rank, base, folder):
+    torch.set_num_threads(1)
+    join(rank, 2, folder)
+    events = train(job_in(folder / "one-then-two", base))
+    assert events == [] if rank else events[0].done == 2
+    train(job_in(folder / "two", base))
+    dist.destroy_process_group()
+
+
+def test_one_worker_or_two_make_the_same_judge_and_resume_each_other(tiny, tmp_path):
+    train(job_in(tmp_path / "one", tiny))
+    with pytest.raises(Killed):
+        train(job_in(tmp_path / "one-then-two", tiny), kill_after=2)
+    torch.multiprocessing.spawn(two_workers, (tiny, tmp_path), nprocs=2)
+    expected = adapter_in(tmp_path / "one")
+    for name in ("two", "one-then-two"):
+        for row, alone in zip(metrics_in(tmp_path / name), metrics_in(tmp_path / "one"), strict=True):
+            assert all(row[key] == pytest.approx(alone[key], rel=1e-3) for key in ("loss", "gradient_norm"))
+        for key, weight in adapter_in(tmp_path / name).items():
+            assert (weight - expected[key]).abs().mean() < 1e-5, key
+    states = [load_file(*(tmp_path / name).glob("checkpoint-*/state.safetensors")) for name in ("one", "two")]
+    torch.testing.assert_close(*states, atol=2e-3, rtol=1e-2)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("poisoned", ["loss", "gradient"])
+def test_what_is_not_finite_never_reaches_the_weights(tiny, tmp_path, precision, poisoned):
+    from sc_ray.training.learner import Learner
+
+    def loss(trunk, branches):
+        weight = next(iter(learner.trainable.values()))
+        poison = math.nan if poisoned == "loss" else (weight - weight.detach()).sum().sqrt()
+        return sft_loss(trunk, branches) + poison
+
+    job = job_in(tmp_path, tiny, precision=precision)
+    learner = Learner(job.weights, job.settings, 0, CPU)
+    before = {name: weight.clone() for name, weight in learner.trainable.items()}
+    branch = labelled_branch(Prompter(learner.thinker, Ears(learner.thinker), SYSTEM), job.lessons[0])
+    with pytest.raises(UserError, match="not finite at step 7"):
+        learner.update(7, loss, [branch], 0.01)
+    torch.testing.assert_close(learner.trainable, before, atol=0, rtol=0)
+
+
+def test_training_goes_on_from_a_judge_and_an_overlong_label_is_left_out(tiny, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    train(job_in(first, tiny, train_encoder=True, train_projector="lora"))
+    assert any(
+        "audio_tower.layers" in name and "lora_B" in name and w.any() for name, w in adapter_in(first).items()
+    )
+    job = replace(job_in(second, tiny, max_tokens=200), weights=trained_weights(first / "judge"))
+    job.lessons[1] = replace(job.lessons[1], pair=replace(pair_of(0, 5, 5), pair_id="long"))
+    started, step, *_ = train(job)
+    assert list(started.skipped) == ["long"] and "over sft.max_tokens" in started.skipped["long"]
+    assert step["loss"] < 0.9 * metrics_in(first)[0]["loss"]
+    assert trained_weights(second / "judge").adapters[:-1] == job.weights.adapters
+    verdict = sc_ray.load_judge(second / "judge").verdicts_only().judge(PAIRS[:1])[0].verdicts["overall"]
+    assert (verdict.rationale, verdict.p_a + verdict.p_b) == ("", pytest.approx(1))
+
+
+def test_an_aligned_projector_tells_the_winners_from_the_losers(tiny, tmp_path):
+    from sc_ray.training.align import align_projector
+    from sc_ray.training.learner import Learner
+
+    job = job_in(tmp_path, tiny)
+    learner = Learner(job.weights, job.settings, 0, CPU)
+    ears, projector = Ears(learner.thinker), learner.thinker.model.audio_tower.proj
+
+    def agreement():
+        gaps = [
+            torch.sub(*(projector(ears.hear(c).states()).mean(0) for c in p.clips.values())) for p in PAIRS
+        ]
+        return torch.corrcoef(torch.stack(gaps)).min()
+
+    before = agreement()
+    align_projector(learner, ears, job.lessons, RUBRIC)
+    assert before < 0.5 and agreement() > 0.8
+
+
+def test_a_checkpoint_that_is_half_written_or_of_another_training_is_not_resumed(tmp_path):
+    checkpoints = Checkpoints(str(tmp_path), "same")
+    checkpoints.save(Checkpoint([{"step": 1}], b"first"))
+    Folder(tmp_path / "checkpoint-b", "checkpoint").claim(["state.safetensors"])
+    (tmp_path / "checkpoint-b" / "state.safetensors").write_bytes(b"sec")
+    assert checkpoints.latest().state == b"first"
+    assert Checkpoints(str(tmp_path), "other").latest() == Checkpoint()
+    checkpoints.save(Checkpoint([{"step": 1}, {"step": 2}], b"second"))
+    assert (checkpoints.latest().state, len(list(tmp_path.iterdir()))) == (b"second", 1)
+    checkpoints.discard()
+    assert not list(tmp_path.iterdir())
