@@ -80,7 +80,7 @@ def _ours(model: Path, work: Work, settings: SftSettings, folder: Path) -> tuple
     lessons = [Lesson(pair, {reply: 1}) for pair, reply in zip(work.pairs, work.replies, strict=True)]
 
     def update(step: int, batch: list[Lesson]) -> tuple[float, float]:
-        branches = [labelled_branch(prompter, lesson) for lesson in batch]
+        branches = [labelled_branch(prompter, lesson, settings) for lesson in batch]
         return learner.update(step, sft_loss, branches, settings.learning_rate)
 
     batches = enumerate(shards_of(lessons, settings.batch_size), 1)

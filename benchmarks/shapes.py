@@ -24,7 +24,7 @@ from sc_ray.runtime.weights import quiet_transformers
 
 Shape = Literal["small", "wide", "7b"]
 """`wide` is two layers of the 7B's width. It and `7b` have random weights, and need no download."""
-_SYSTEM_TOKENS, _REPLY_TOKENS, _TRANSCRIPT_TOKENS = 1000, 320, 14
+_SYSTEM_TOKENS, REPLY_TOKENS, _TRANSCRIPT_TOKENS = 1000, 320, 14
 # Language layers, encoder layers and vocabulary.
 _SIZES = {"wide": (2, 2, 11_008), "7b": (28, 32, 152_064)}
 _WORDS = re.findall(r"[a-z]{2,}", system_prompt(paper_rubric()))
@@ -104,5 +104,5 @@ def paper_shaped(model: Path, count: int, folder: Path) -> Work:
         )
         for number in range(count)
     ]
-    each = round((_REPLY_TOKENS - len(tokenizer.encode(reply(0)))) / (len(rubric.names) + 1))
+    each = round((REPLY_TOKENS - len(tokenizer.encode(reply(0)))) / (len(rubric.names) + 1))
     return Work(prose(_SYSTEM_TOKENS), pairs, [reply(each) for _ in pairs])

@@ -7,6 +7,8 @@ import sys
 from itertools import pairwise
 from pathlib import Path
 
+import torch
+
 from benchmarks.shapes import Work
 from benchmarks.timing import Steps, peak_gigabytes
 from sc_ray.model.export import write_merged
@@ -33,8 +35,6 @@ def environment() -> Path:
 def train(
     model: Path, work: Work, settings: SftSettings, at_once: int, folder: Path, extra: list[str]
 ) -> Steps:
-    import torch
-
     write_merged(folder / "model", str(model), [], torch.bfloat16)
     (folder / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in _rows(work)))
     options = {
@@ -59,8 +59,7 @@ def train(
         "torch_dtype": "bfloat16",
         "lora_dtype": "bfloat16",
         "attn_impl": "sdpa",
-        "use_logits_to_keep": True,
-        "dataloader_num_workers": 0,
+        "dataloader_num_workers": 4 * torch.cuda.is_available(),
         "logging_steps": 1,
         "save_strategy": "no",
         "report_to": "none",

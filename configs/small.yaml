@@ -11,7 +11,9 @@ sft:
   lora_dropout: 0
   train_projector: true  # A preset's projector starts out random.
   align_projector: true
-  bare_weight: 10
+  bare_weight: 3
+  digit_weight: 0.05  # The figures in the calibrated judge's rationales would drown out the verdicts.
+  transcripts: false
   swap_sides: true
-  evaluations: 2
+  evaluations: 1
   gradient_checkpointing: false

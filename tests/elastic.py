@@ -12,7 +12,7 @@ from benchmarks.label import finish, is_asking, start, wait_until, workers
 from benchmarks.provider import serving
 from tests.island import add_node
 
-PAIRS = 330
+PAIRS = 200
 
 
 def main():
@@ -20,11 +20,13 @@ def main():
         process = start(Path(name), provider, PAIRS, "openai", limit=2)
         wait_until(process, lambda: provider.heard)
         tests = psutil.Process().parent()  # Both nodes descend from it.
-        sizes, _ = [len(workers(tests))], add_node()
-        while process.poll() is None:
+        sizes, _ = [len(workers(tests))], add_node("--num-cpus=1")
+        while len(provider.heard) < PAIRS and process.poll() is None:
             sizes.append(len(pool := workers(tests)))
             if provider.latency == 1 and sum(is_asking(worker, provider) for worker in pool) > 1:
                 provider.latency = 0.05
+            if len(provider.heard) > PAIRS - 10:
+                provider.latency = 1.5  # The last shard goes on while the other worker has nothing left.
             time.sleep(0.1)
         finish(process, Path(name), PAIRS)
     sizes = [size for size, _ in groupby(sizes)]

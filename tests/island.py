@@ -129,10 +129,9 @@ def post(island, query="", **clips):
 
 
 @contextmanager
-def ray_cluster(island, cpus=4):
+def ray_cluster(island, *resources):
     """A head node from `ray start`. Yields the environment of its clients and of more nodes."""
     confined = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
         "RAY_AUTH_MODE": "token",
@@ -141,23 +140,26 @@ def ray_cluster(island, cpus=4):
     }
     with tempfile.TemporaryDirectory(prefix="", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        options = ["--head", "--include-dashboard=false", f"--num-cpus={cpus}", f"--temp-dir={home}"]
+        options = ["--head", "--include-dashboard=false", *resources, f"--temp-dir={home}"]
         with island.start(*RAY_START, *options, HOME=home, **confined) as head:
             wait_for(head, "Ray runtime started")
-            yield confined | {"RAY_ADDRESS": "127.0.0.1:6379"}
+            yield confined | {"RAY_ADDRESS": f"{ADDRESS}:6379"}
             assert head.poll() is None
 
 
-def add_node():
+def add_node(*resources):
     """From inside the island, whose end stops it. Its workers get ports apart from the head's."""
     options = [
-        "--address=127.0.0.1:6379",
-        "--num-cpus=1",
+        f"--address={ADDRESS}:6379",
+        *resources,
         "--min-worker-port=30000",
         "--max-worker-port=30999",
     ]
     node = subprocess.Popen(
-        [*RAY_START, *options], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        [*RAY_START, *options],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     )
     wait_for(node, "Ray runtime started")
     return node

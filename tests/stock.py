@@ -16,11 +16,13 @@ from sc_ray.judges.trained import TrainedCard
 from sc_ray.model.adapter import Adapter, attach_adapter, load_merged
 from sc_ray.model.base import Weights
 from sc_ray.model.ears import Ears
-from sc_ray.model.forward import Branch, Trunk, reply_logprobs
+from sc_ray.model.forward import Trunk, reply_logprobs
 from sc_ray.model.prompts import Prompter
 from sc_ray.rubric.prompt import user_turn
 from sc_ray.rubric.rubric import rubric_of
+from sc_ray.training.lessons import Lesson
 from sc_ray.training.settings import SftSettings
+from sc_ray.training.sft import labelled_branch
 from tests.helpers import speech, votes_of
 
 SYSTEM = "Say which of two recordings is better."
@@ -55,7 +57,7 @@ def tuned(base, seed=0, **modules):
     adapter = attach_adapter(thinker, SETTINGS.model_copy(update=modules))
     for name, weight in trainable(adapter).items():
         if "lora_A" not in name:
-            weight.data += torch.randn_like(weight) * (0.02 if "lora_B" in name else 0.002)
+            weight.data += torch.randn_like(weight) * (0.05 if "lora_B" in name else 0.002)
     return thinker, adapter
 
 
@@ -76,8 +78,7 @@ def logprobs_of(thinker, branches):
 def branches_of(thinker, work):
     prompter = Prompter(thinker, Ears(thinker), SYSTEM)
     return [
-        Branch(prompter.prompt(pair), list(map(prompter.reply, replies)), [1] * len(replies))
-        for pair, replies in work
+        labelled_branch(prompter, Lesson(pair, dict.fromkeys(replies, 1)), SETTINGS) for pair, replies in work
     ]
 
 

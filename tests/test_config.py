@@ -53,3 +53,14 @@ def test_each_epoch_has_every_example_once_and_every_step_learns(examples, epoch
     rates = [learning_rate(step + 1, len(schedule), settings) for step in range(len(schedule))]
     assert min(rates) > 0
     assert max(rates) == pytest.approx(settings.learning_rate)
+
+
+def test_a_trained_projector_is_never_aligned():
+    for override in ("model.start=judge", "model.base=Qwen/Qwen2.5-Omni-7B"):
+        with pytest.raises(UserError, match="would undo"):
+            load_config(ROOT / "configs" / "small.yaml", [override])
+
+
+def test_the_7b_config_has_the_papers_settings():
+    sft = load_config(ROOT / "configs" / "7b.yaml", []).sft
+    assert sft == SftSettings(fraction=0.8, max_tokens=5120, precision="bfloat16")

@@ -21,7 +21,7 @@ def test_stock_transformers_loads_an_export_with_both_stages_and_the_audio_path(
     [tokens] = branch.replies
     exported = Stock.of(model.thinker, base).logprobs(PAIRS[2], tokens)[range(len(tokens)), tokens]
     torch.testing.assert_close(
-        exported, logprobs_of(thinker, [branch]), atol=0.15, rtol=0
+        exported, logprobs_of(thinker, [branch]), atol=0.03, rtol=0
     )  # It is in bfloat16.
     with pytest.raises(UserError, match="new or empty folder"):
         sc_ray.export(tmp_path / "judge", out)

@@ -84,7 +84,21 @@ def mirror(text):
             "Candidate A's vowel is flat, unlike a vowel of B.",
             "Candidate B's vowel is flat, unlike a vowel of A.",
         ),
-        ('B slurs "Plan A is off" but A doesn\'t.', 'A slurs "Plan A is off" but B doesn\'t.'),
+        ('B slurs "the first plan" but A doesn\'t.', 'A slurs "the first plan" but B doesn\'t.'),
+        (
+            "B has more letters per second in the first word.",
+            "A has more letters per second in the first word.",
+        ),
+        (
+            "Pauses last 0.30 against 0.50 in the reference.",
+            "Pauses last 0.30 against 0.50 in the reference.",
+        ),
+        ("The first matches the reference.", None),
+        ("Audio 1 is clearer.", None),
+        ("- A slight hiss is in B.", None),
+        ("A dynamics mismatch hurts B.", None),
+        ("It mispronounces the letter B.", None),
+        ("A says 'cause, while B keeps the speakers' rhythm.", None),
         ("候補AはBより自然です。", "候補BはAより自然です。"),
         ("A slight hiss mars B.", None),
         ("A hiss mars B.", None),
@@ -100,7 +114,7 @@ def test_prose_is_mirrored_truly_or_not_at_all(text, expected):
 
 
 @given(
-    st.lists(st.sampled_from(["A is warm.", "B's pace drags.", "In A, 'be A' is cut.", "Both hiss.", "B"]))
+    st.lists(st.sampled_from(["A is warm.", "B's pace drags.", "In A, 'be it' is cut.", "Both hiss.", "B"]))
 )
 def test_mirroring_twice_gives_the_text_back(sentences):
     text = " ".join(sentences)
@@ -132,12 +146,13 @@ def test_tempering_makes_an_overconfident_judge_honest_and_keeps_its_verdicts():
         ('B slurs "good MORNING".', False),
         ("A drops “good ... you”, and it's not 'all'.", False),
         ('B slurs "good evening".', True),
+        ('B sounds more "robotic".', None),
         ("A's pace isn't B's.", None),
     ],
 )
 def test_a_quote_must_be_in_a_transcript(text, is_wrong):
     assert misquotes(text, ["", "Good morning, to you all!"]) is is_wrong
-    assert misquotes(text, [""]) is None
+    assert misquotes(text, ["Buenos días.", ""]) is None
 
 
 @pytest.mark.parametrize(
@@ -145,6 +160,7 @@ def test_a_quote_must_be_in_a_transcript(text, is_wrong):
     [
         ("B lingers for 0.8 s at 4.5 s.", False),
         ("A lingers for 0.8 s at 4.5 s.", True),
+        ("A is done before the original is, at 4.5 s.", False),
         ("There is a click at 4.5 s.", False),
         ("B hisses from 1 to 5.5 seconds.", True),
         ("A click at 0:07 spoils it.", True),
@@ -164,6 +180,8 @@ def test_a_time_must_be_inside_its_clip(text, is_wrong):
         ("There is no audible difference.", True),
         ("B is better at the start, but rushes the end.", None),
         ("A is warm.", None),
+        ("Neither A nor B is better.", None),
+        ("A is nearly indistinguishable from the reference.", None),
     ],
 )
 def test_a_stated_winner_must_be_the_verdict(text, is_wrong):

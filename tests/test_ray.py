@@ -143,7 +143,7 @@ def test_many_clips_are_measured_on_ray_data_with_the_same_values(island, tmp_pa
 
 
 def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp_path):
-    with ray_cluster(island) as client:
+    with ray_cluster(island, "--num-cpus=4") as client:
         client |= {"SC_RAY_CACHE": str(tmp_path / "store")}
         brief = "sft={epochs: 0.5, evaluations: 1, lora_rank: 4, rationales: false, reference_summary: false}"
         island.run(*run_command, "--set", brief, **client)
@@ -156,11 +156,9 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
 
 
 def test_a_hosted_judges_pool_follows_the_cluster_and_the_backlog_within_one_limit(island):
-    with ray_cluster(island, cpus=1) as client:
+    with ray_cluster(island, "--num-cpus=1") as client:
         result = json.loads(island.run(sys.executable, "-m", "tests.elastic", **client).splitlines()[-1])
-    sizes = result.pop("pool sizes")
-    assert sizes[:2] == [1, 2] and 1 in sizes[2:]
-    assert result == {"repeated": 0, "most at once": 2}
+    assert result == {"pool sizes": [1, 2, 1], "repeated": 0, "most at once": 2}
 
 
 def test_after_killing_a_worker_and_the_command_only_open_requests_are_repeated(island):

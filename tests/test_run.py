@@ -10,8 +10,17 @@ import pytest
 
 import sc_ray
 from sc_ray.data.audio import Clip
+from sc_ray.data.pairs import Pair
+from sc_ray.data.study import Study
+from sc_ray.judges.labels import Example
+from sc_ray.recipe import training
+from sc_ray.recipe.config import Config
+from sc_ray.recipe.stages import Stages
+from sc_ray.rubric.reply import Reply
+from sc_ray.rubric.rubric import rubric_of
 from sc_ray.runtime.errors import UserError
-from tests.helpers import QUICK, ROOT, command, speech
+from sc_ray.runtime.folders import Folder
+from tests.helpers import QUICK, ROOT, command, speech, votes_of
 
 CONFIG = ROOT / "configs" / "calibrated.yaml"
 ALL = ["measure", "calibrate", "label", "evaluate"]
@@ -110,6 +119,22 @@ def test_only_runs_one_stage_and_needs_the_earlier_ones(run):
     with pytest.raises(UserError, match="calibrate needs measure"):
         run(only="calibrate")
     assert [run(only=name) for name in ALL] == [[name] for name in ALL]
+
+
+def test_a_run_does_not_start_from_the_judge_that_it_would_replace(run, data):
+    with pytest.raises(UserError, match="would replace it"):
+        run("stages=[measure, calibrate, label, sft]", f"model.start={data / 'run' / 'sft' / 'judge'}")
+
+
+def test_a_training_of_format_1_is_still_up_to_date(tmp_path):
+    stage = Folder(tmp_path / "sft", "stage")
+    key = "c57a0359921cd5eeac13f96061ffae2c3d33dd7ad3737df9583ecc5577950009"
+    stage.save({"metrics.jsonl": b'{"step": 1}'}, {"inputs": key, "judge": None})
+    pair = Pair("p", {"candidate_a": Clip("a", b"a"), "candidate_b": Clip("b", b"b")})
+    examples = [Example(pair, Reply("", {"overall": "Warm."}, {"overall": "A"}))]
+    dev = Study(pd.DataFrame({"pair_id": ["p0"]}), votes_of("A"))
+    stages = Stages(Folder(tmp_path, "run"), only="evaluate")  # So it may not train.
+    assert training.sft(stages, Config(), rubric_of([]), examples, dev) == {"sft": [{"step": 1}]}
 
 
 def test_a_folder_that_is_not_a_run_is_left_alone(run, data):

@@ -21,6 +21,7 @@ from sc_ray.rubric.reply import Reply
 from sc_ray.rubric.rubric import rubric_of
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
+from sc_ray.runtime.storage import DRAFT
 from sc_ray.runtime.store import Store
 from sc_ray.training.checkpoints import Checkpoint, Checkpoints
 from sc_ray.training.job import Job, Started
@@ -149,7 +150,9 @@ def test_what_is_not_finite_never_reaches_the_weights(tiny, tmp_path, precision,
     job = job_in(tmp_path, tiny, precision=precision)
     learner = Learner(job.weights, job.settings, 0, CPU)
     before = {name: weight.clone() for name, weight in learner.trainable.items()}
-    branch = labelled_branch(Prompter(learner.thinker, Ears(learner.thinker), SYSTEM), job.lessons[0])
+    branch = labelled_branch(
+        Prompter(learner.thinker, Ears(learner.thinker), SYSTEM), job.lessons[0], job.settings
+    )
     with pytest.raises(UserError, match="not finite at step 7"):
         learner.update(7, loss, [branch], 0.01)
     torch.testing.assert_close(learner.trainable, before, atol=0, rtol=0)
@@ -194,7 +197,7 @@ def test_a_checkpoint_that_is_half_written_or_of_another_training_is_not_resumed
     checkpoints = Checkpoints(str(tmp_path), "same")
     checkpoints.save(Checkpoint([{"step": 1}], b"first"))
     Folder(tmp_path / "checkpoint-b", "checkpoint").claim(["state.safetensors"])
-    (tmp_path / "checkpoint-b" / "state.safetensors").write_bytes(b"sec")
+    (tmp_path / "checkpoint-b" / f"{DRAFT}1").write_bytes(b"sec")
     assert checkpoints.latest().state == b"first"
     assert Checkpoints(str(tmp_path), "other").latest() == Checkpoint()
     checkpoints.save(Checkpoint([{"step": 1}, {"step": 2}], b"second"))

@@ -23,7 +23,11 @@ _WINS = re.compile(
 )
 _LOSES = re.compile(r"\b([AB]) (?:loses|(?:is|sounds|does) (?:\w+ly |much |far )?(?:worse|inferior))\b")
 _EVEN = re.compile(r"\bneither is better|\bno (?:audible |meaningful )?difference|\bindistinguishable", re.I)
-_HEDGED = re.compile(r"\b(?:but|although|though|however|while|yet|not|if|except)\b|n't\b", re.I)
+_HEDGED = re.compile(r"\b(?:but|although|though|however|while|yet|not|if|except)\b|n't\b|;", re.I)
+_DENIED = re.compile(r"\b(?:neither|nor|no|nothing|cannot)\b", re.I)
+_ANOTHER_CLIP = re.compile(r"\b(?:reference|original|source|other|both)\b", re.I)
+# After these words, quotation marks hold an impression or a mispronunciation, and not the script.
+_NO_QUOTE = re.compile(rf"\b(?:as|like|more|less|too|an?|sounds?|is|slightly) (?:{QUOTE})")
 
 
 class Fault(BaseModel):
@@ -51,7 +55,9 @@ def rationale_faults(
     rows = rows[(rows.rationale != "") & ~rows.swapped.astype(bool) & rows.pair_id.isin(pairs.pair_id)]
     if rows.empty:
         return None
-    texts = dict(zip(pairs.pair_id, pairs.filter(_TEXTS).to_numpy().tolist(), strict=True))
+    texts = dict(
+        zip(pairs.pair_id, pairs.reindex(columns=_TEXTS, fill_value="").to_numpy().tolist(), strict=True)
+    )
     lengths = {} if seconds is None else seconds.to_dict("index")
 
     def fault(is_wrong: Callable[[str, str, str], bool | None]) -> Fault:
@@ -68,8 +74,8 @@ def rationale_faults(
 
 
 def misquotes(text: str, transcripts: list[str]) -> bool | None:
-    """None where there is nothing to check, here and below."""
-    if not any(transcripts) or not (quotes := re.findall(QUOTE, text)):
+    """The first transcript is the reference's. None where there is nothing to check, here and below."""
+    if not any(transcripts[1:]) or not (quotes := re.findall(QUOTE, _NO_QUOTE.sub("", text))):
         return None
     spoken = [_letters(transcript) for transcript in transcripts]
     parts = [_letters(part) for quote in quotes for part in re.split(r"\.\.\.|\u2026", quote)]
@@ -85,10 +91,11 @@ def overshoots(text: str, seconds: dict[str, float]) -> bool | None:
     """A time belongs to the one clip that its sentence names, or else to the longest."""
     known = {column: length for column, length in seconds.items() if length > 0}
     results = []
-    for sentence in re.split(r"(?<=[.!?]) ", text) if known else ():
+    for sentence in re.split(r"(?<=[.!?]) ", re.sub(QUOTE, "", text)) if known else ():
         named = {
             "reference" if len(word) > 1 else f"candidate_{word.lower()}" for word in _SIDE.findall(sentence)
         }
+        named |= {"reference"} if _ANOTHER_CLIP.search(sentence) and named else set()
         length = known.get(named.pop() if len(named) == 1 else "", max(known.values()))
         for time in _TIME.findall(sentence):
             minutes, _, rest = time.rpartition(":")
@@ -99,5 +106,8 @@ def overshoots(text: str, seconds: dict[str, float]) -> bool | None:
 def contradicts(text: str, verdict: str) -> bool | None:
     """Whether the text names a winner, or says there is none, and the verdict is another."""
     stated = {a or b for a, b in _WINS.findall(text)} | {"AB"[side == "A"] for side in _LOSES.findall(text)}
-    stated |= {"Tie"} if _EVEN.search(text) else set()
+    if _DENIED.search(text):
+        stated = set()
+    if _EVEN.search(text) and not (_SIDE.search(text) or _ANOTHER_CLIP.search(text)):
+        stated = {"Tie"}
     return None if len(stated) != 1 or _HEDGED.search(text) else stated != {verdict}

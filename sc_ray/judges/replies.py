@@ -19,7 +19,7 @@ from sc_ray.model.prompts import Prompter
 from sc_ray.model.settings import GenerationSettings
 from sc_ray.model.thinker import Thinker
 from sc_ray.model.vllm_engine import VllmEngine
-from sc_ray.model.vllm_host import VllmHost
+from sc_ray.model.vllm_host import VllmHost, is_built_for
 from sc_ray.rubric.reply import WORDS, parse_reply, verdict_offsets
 from sc_ray.runtime.errors import RowError
 from sc_ray.runtime.store import fingerprint
@@ -38,7 +38,10 @@ class Replier:
     def load(
         cls, weights: Weights, instructions: Instructions, settings: GenerationSettings, for_long: bool
     ) -> "Replier":
-        device, on_vllm = default_device(), settings.uses_vllm(when_auto=for_long)
+        device = default_device()
+        on_vllm = settings.uses_vllm(when_auto=for_long) and (
+            settings.engine == "vllm" or is_built_for(device)
+        )
         thinker = load_merged(weights, judging_dtype(device), device, only_ears=on_vllm)
         if not on_vllm:
             return cls(thinker, BatchedEngine(thinker), instructions)

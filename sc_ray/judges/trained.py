@@ -72,7 +72,8 @@ class TrainedJudge(Judge):
         if is_large or on_vllm:
             done = map_shards(partial(_worker, self), shards, wants_gpu=True)
         else:
-            done = enumerate(map(self.judge, shards))
+            judge = self if self._replier else replace(self)  # A model loaded for one table goes with it.
+            done = enumerate(map(judge.judge, shards))
         results = {}
         with progress("Judging pairs", len(pairs)) as advance:
             for position, judgments in done:

@@ -119,11 +119,13 @@ class Cache:
         [stem_keys], [stem_values] = self._stem.layers[layer]
         # Query heads that share a key head stand in for its tokens, so that the cache is not repeated.
         rows, key_heads, tokens, width = key_BKTD.shape
-        grouped = query_BHTD.reshape(rows, key_heads, -1, width) * width**-0.5
-        own = grouped @ keys.mT
+        grouped = query_BHTD.reshape(rows, key_heads, -1, width).float() * width**-0.5
+        own = grouped @ keys.float().mT  # Qwen's keys are too large for scores in bfloat16.
         own.unflatten(2, (-1, tokens)).masked_fill_(self._unseen[:, None, None], -torch.inf)
-        weights = torch.cat([torch.einsum("bkgd,ktd->bkgt", grouped, stem_keys), own], dim=-1).softmax(dim=-1)
-        on_stem, on_own = weights.split([self._stem.tokens, keys.shape[2]], dim=-1)
+        scores = torch.cat([torch.einsum("bkgd,ktd->bkgt", grouped, stem_keys.float()), own], dim=-1)
+        on_stem, on_own = (
+            scores.softmax(dim=-1).to(values.dtype).split([self._stem.tokens, keys.shape[2]], dim=-1)
+        )
         output = torch.einsum("bkgt,ktd->bkgd", on_stem, stem_values) + on_own @ values
         return output.reshape(query_BHTD.shape)
 

@@ -24,7 +24,7 @@ class Branch:
     prompt: Prompt
     replies: Sequence[list[int]] = ()
     weights: Sequence[float] = ()
-    """Each reply's, in the loss."""
+    """Each reply token's in the loss, for all replies in order."""
 
     @property
     def reply_tokens(self) -> int:

@@ -41,6 +41,7 @@ class Prompter:
     def __init__(self, thinker: Thinker, ears: Ears, system_prompt: str) -> None:
         self._thinker = thinker
         self._ears = ears
+        self.digits = {token for digit in "0123456789" for token in thinker.encode(digit)}
         self._system = [*self._turn("system\n" + system_prompt), *self._end_of_turn()]
 
     def prompt(self, pair: Pair, reply_tokens: int = _REPLY_ROOM) -> Prompt:

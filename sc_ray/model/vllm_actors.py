@@ -12,6 +12,7 @@ from sc_ray.model.base import Weights
 from sc_ray.model.generation import Generation
 from sc_ray.model.settings import GenerationSettings
 from sc_ray.model.vllm_host import Request, VllmHost
+from sc_ray.runtime.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,23 @@ class Actors:
 def vllm_actors(
     count: int, on_gpu: bool, weights: Weights, lora_rank: int, settings: GenerationSettings
 ) -> Iterator[Actors]:
-    """They load while the caller goes on. The arguments after `on_gpu` are those of `VllmHost`."""
+    """The arguments after `on_gpu` are those of `VllmHost`."""
     host: Any = ray.remote(VllmHost)
-    host = host.options(num_cpus=0, num_gpus=int(on_gpu), scheduling_strategy="SPREAD")
+    host = host.options(num_cpus=0, num_gpus=int(on_gpu))
     actors = Actors([host.remote(weights, lora_rank, settings) for _ in range(count)])
     try:
+        _await_start(actors)
         yield actors
     finally:
         for handle in actors.handles:
             ray.kill(handle)
+
+
+def _await_start(actors: Actors) -> None:
+    try:
+        ray.get([handle.__ray_ready__.remote() for handle in actors.handles])
+    except ray.exceptions.RayActorError as error:
+        cause = str(error).strip().splitlines()[-1].rpartition("UserError: ")[2]
+        raise UserError(
+            f"vLLM did not start: {cause}\nCorrect that, or set generation.engine=transformers."
+        ) from error

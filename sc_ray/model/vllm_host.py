@@ -51,10 +51,20 @@ class Request:
     allowed: list[int] | None = None
 
 
+def is_built_for(device: torch.device) -> bool:
+    os.environ.update(ENVIRONMENT | os.environ)
+    from vllm.platforms import current_platform
+
+    return current_platform.device_type == device.type
+
+
 class VllmHost:
     def __init__(self, weights: Weights, lora_rank: int, settings: GenerationSettings) -> None:
         """The adapters of `weights` are merged. `swap` adds one more, of up to `lora_rank`; 0 for none."""
-        os.environ.update(ENVIRONMENT | os.environ)
+        if not is_built_for(device := default_device()):
+            raise UserError(
+                f"The installed vLLM does not run on this {device.type}. Use the transformers engine."
+            )
         from vllm import LLM
         from vllm.config.lora import MaxLoRARanks
 
@@ -64,7 +74,7 @@ class VllmHost:
         os.makedirs(local_cache(), exist_ok=True)  # A model may not fit in the usual temporary folder.
         self._scratch = tempfile.TemporaryDirectory(prefix="vllm-", dir=local_cache())
         self._version, self._lora = 0, None
-        device, folder = default_device(), base_folder(weights.base)
+        folder = base_folder(weights.base)
         self._dtype = judging_dtype(device)
         if weights.adapters:
             folder = Path(self._scratch.name, "merged")

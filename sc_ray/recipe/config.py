@@ -15,6 +15,7 @@ from sc_ray.judges.judge import Judge
 from sc_ray.judges.labels import LabelSettings
 from sc_ray.judges.saved import load_judge
 from sc_ray.measures.catalogue import MeasureSettings
+from sc_ray.model.base import PRESETS
 from sc_ray.model.settings import GenerationSettings, ModelSettings
 from sc_ray.rubric.rubric import Rubric, load_rubric, paper_rubric, rubric_of
 from sc_ray.runtime.settings import Settings, load_settings
@@ -63,6 +64,12 @@ class Config(Settings):
             raise ValueError("labelers names one model twice")
         if self.labelers and "calibrate" not in self.stages:
             raise ValueError("labelers needs the calibrate stage, which gives the hints")
+        return self
+
+    @model_validator(mode="after")
+    def _aligns_a_random_projector(self) -> "Config":
+        if self.sft.align_projector and (self.model.start or self.model.base not in PRESETS):
+            raise ValueError("sft.align_projector would undo this model's trained projector. Set it to false")
         return self
 
     def rubric_for(self, votes: pd.DataFrame | None) -> Rubric:

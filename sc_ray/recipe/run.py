@@ -1,6 +1,7 @@
 """`sc-ray run`: the stages of a config in order, then the best judge and the report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sc_ray.calibration.fit import require_votes
 from sc_ray.data.predictions import Files, listed
@@ -8,7 +9,6 @@ from sc_ray.data.study import Study, read_study
 from sc_ray.evaluation.evaluate import slicings
 from sc_ray.judges.hosted.settings import Usage
 from sc_ray.judges.labels import Example, read_labels, without_held_out
-from sc_ray.judges.saved import trained_weights
 from sc_ray.recipe import steps, training
 from sc_ray.recipe.config import Config, load_config
 from sc_ray.recipe.finish import finish
@@ -51,9 +51,7 @@ def run(
     for name in filter(None, [*settings.labelers, settings.label.judge]):
         settings.judge(name, rubric).warm_up()  # A fault in one stops the run before any is paid.
     if "sft" in plan:
-        settings.generation.uses_vllm(when_auto=False)
-        if settings.model.start:
-            trained_weights(settings.model.start)
+        training.check(settings, folder)
     given = _examples(labels, rubric, study) if labels else None
     if is_new:
         folder.claim()
@@ -104,7 +102,12 @@ def _plan(config: Config, labels: Files | None, only: str | None, report: Report
 
 
 def _examples(labels: Files, rubric: Rubric, study: Study) -> list[Example]:
-    examples = [example for path in listed(labels) for example in read_labels(path, rubric)]
+    first, *others = (read_labels(path, rubric) for path in listed(labels))
+    examples = first + [  # Files may use the same ids.
+        replace(item, pair=replace(item.pair, pair_id=f"{item.pair.pair_id} (file {number})"))
+        for number, more in enumerate(others, 2)
+        for item in more
+    ]
     kept = without_held_out(examples, study)
     if not kept:
         raise UserError("Every label in --labels is of a dev or test pair. Label the train split.")

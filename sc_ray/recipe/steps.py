@@ -126,7 +126,7 @@ def evaluate(
         tables = {name: judge_table(judge, pairs, both_orders) for name, judge in judges.items()}
         return {f"{name}.csv": encode_table(table, ".csv") for name, table in tables.items()}
 
-    stages.ensure("evaluate", [identities, content_of(pairs), both_orders], make)
+    stages.ensure("evaluate", [list(judges), identities, content_of(pairs), both_orders], make)
     return {name: read_predictions(stages.folder("evaluate") / f"{name}.csv") for name in judges}
 
 

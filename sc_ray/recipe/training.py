@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from sc_ray.data.pairs import hash_clips, pairs_of
+from sc_ray.data.pairs import pairs_of
 from sc_ray.data.study import Study
 from sc_ray.data.tables import Record
 from sc_ray.judges.labels import Example
@@ -14,15 +14,26 @@ from sc_ray.recipe.config import Config
 from sc_ray.recipe.stages import Stages, content_of, votes_of
 from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime import storage
+from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.store import Store, digest, fingerprint
 from sc_ray.training.checkpoints import Checkpoints
 from sc_ray.training.job import METRICS, Job
 from sc_ray.training.lessons import chosen, instructions_for, lesson_of
-from sc_ray.training.settings import LAYOUT
 from sc_ray.training.stage import train_judge
 
 UNTRAINED = "untrained"
+
+
+def check(config: Config, run: Folder) -> None:
+    """What would stop the training stops the run before any work."""
+    config.generation.uses_vllm(when_auto=False)
+    if start := config.model.start:
+        if storage.absolute(start).startswith(f"{run.path}/"):
+            raise UserError(
+                f"model.start is inside {run.path}, which would replace it. Choose another --out."
+            )
+        trained_weights(start)
 
 
 def sft(
@@ -34,19 +45,13 @@ def sft(
     lessons = [lesson_of(example, instructions, config.sft) for example in examples]
     start = trained_weights(config.model.start) if config.model.start else None
     model = [start.base, list(map(digest, start.files().values()))] if start else config.model.base
-    hash_clips(item.pair for item in examples)
-    labels = [[item.pair.content(), asdict(item.reply)] for item in examples]
-    inputs = [
-        model,
-        instructions.model_dump(),
-        labels,
-        content_of(dev_pairs := pairs_of(dev.pairs)),
-        votes_of(dev),
-    ]
+    labels = [content_of([item.pair for item in examples]), [asdict(item.reply) for item in examples]]
+    dev_pairs = pairs_of(dev.pairs)
+    inputs = [model, instructions.system_prompt, labels, content_of(dev_pairs)]
 
     def trained(name: str, seed: int) -> list[Record]:
         settings = config.sft.model_copy(update={"seed": seed})
-        own_inputs = [settings.model_dump(exclude={*LAYOUT, "baseline"}), inputs]
+        own_inputs = [[settings.deciding(), *inputs], votes_of(dev)]
 
         def make(folder: Folder) -> dict[str, bytes]:
             weights = start or Weights(pinned(config.model.base))

@@ -84,10 +84,10 @@ class Folder:
 
     def discard(self) -> None:
         """Remove what sc-ray put here, and the folder if that was all."""
+        storage.remove_starting(self.path, storage.DRAFT)
         if self.manifest():
             self.claim()
-            storage.remove(self / MANIFEST)
-        if storage.is_vacant(self.path):
+        if storage.is_vacant(self.path, but_for=MANIFEST):
             storage.remove(self.path)
 
     def load(self) -> tuple[dict[str, bytes], dict[str, Any]]:

@@ -14,6 +14,8 @@ import fsspec
 from sc_ray.runtime.errors import UserError
 
 Location = str | os.PathLike[str]
+DRAFT = ".sc-ray-draft-"
+"""Starts the name of a file that is being written. A kill leaves it behind."""
 
 
 def is_uri(path: str) -> bool:
@@ -71,10 +73,12 @@ def exists(path: Location) -> bool:
     return system.exists(inner)
 
 
-def is_vacant(path: Location) -> bool:
-    """Whether there is nothing at this path, or only an empty folder."""
+def is_vacant(path: Location, but_for: str = "") -> bool:
+    """Whether there is nothing at this path, or a folder with nothing in it but a file of this name."""
     system, inner = filesystem(path)
-    return not system.exists(inner) or (system.isdir(inner) and not system.ls(inner))
+    if not system.exists(inner):
+        return True
+    return system.isdir(inner) and {posixpath.basename(name) for name in system.ls(inner, False)} <= {but_for}
 
 
 def read(path: Location) -> bytes:
@@ -91,7 +95,7 @@ def write(path: Location, data: bytes) -> None:
         if "file" not in system.protocol:
             system.pipe_file(inner, data)  # Object stores publish an object whole.
             return
-        draft = posixpath.join(posixpath.dirname(inner), f".{uuid.uuid4().hex}.part")
+        draft = posixpath.join(posixpath.dirname(inner), f"{DRAFT}{uuid.uuid4().hex}")
         try:
             system.pipe_file(draft, data)
             os.replace(draft, inner)

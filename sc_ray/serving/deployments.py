@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 
 from fastapi import FastAPI, HTTPException, Request
 from ray import serve
@@ -10,6 +11,7 @@ from ray.serve.handle import DeploymentHandle
 from sc_ray.data.pairs import Pair
 from sc_ray.judges.judge import Judge, Judgment
 from sc_ray.judges.trained import BATCH_PAIRS, TrainedJudge
+from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime.errors import UserError
 from sc_ray.serving.forms import read_pair
 
@@ -62,8 +64,14 @@ class Front:
 def application(judges: Mapping[str, Judge], threads: int, gpus: int) -> serve.Application:
     """Judges travel to their replicas whole, so the cluster need not reach their folders."""
     replicas = {}
+    trained = {name: judge for name, judge in judges.items() if isinstance(judge, TrainedJudge)}
+    if 0 < gpus < len(trained):  # They must share a GPU, and each vLLM would claim most of it.
+        if any(judge.generation.engine == "vllm" for judge in trained.values()):
+            raise UserError(f"On vLLM each trained judge needs a GPU, and there are {gpus}. Serve fewer.")
+        plain = GenerationSettings(engine="transformers")
+        judges = {**judges, **{name: replace(judge, generation=plain) for name, judge in trained.items()}}
     for number, (name, judge) in enumerate(judges.items()):
-        on_gpu = gpus > 0 and isinstance(judge, TrainedJudge)
+        on_gpu = gpus > 0 and name in trained
         gpus -= on_gpu
         options = {"num_cpus": 0, "num_gpus": int(on_gpu)}
         deployment = JudgeReplica.options(name=f"judge-{number}", ray_actor_options=options)  # type: ignore[attr-defined]

@@ -41,6 +41,7 @@ class Checkpoints:
         files = {_BEST + name: data for name, data in checkpoint.best_adapter.items()}
         best = checkpoint.best and checkpoint.best.model_dump(mode="json")
         details = {"identity": self._identity, "metrics": checkpoint.metrics, "best": best}
+        older.discard()
         older.save(files | {_STATE: checkpoint.state}, details)
         newer.discard()
 

@@ -65,7 +65,7 @@ def train(job: Job, device: torch.device, report: Callable[[Event], None], host:
         evaluate(0)
     for step, batch in enumerate(schedule[done:], done + 1):
         began, rate = time.perf_counter(), learning_rate(step, steps, settings)
-        branches = [labelled_branch(prompter, lesson) for lesson in share(batch)]
+        branches = [labelled_branch(prompter, lesson, settings) for lesson in share(batch)]
         loss, norm = learner.update(step, sft_loss, branches, rate)
         row = {"step": step, "loss": loss, "gradient_norm": norm, "learning_rate": rate}
         row["seconds"] = time.perf_counter() - began
@@ -104,7 +104,7 @@ def _usable(job: Job, ears: Ears, prompter: Prompter) -> tuple[list[Lesson], dic
     for number, lesson in share(list(enumerate(job.lessons))):
         try:
             for side in filter(None, (lesson, lesson.swapped)):
-                labelled_branch(prompter, side, job.settings.max_tokens)
+                labelled_branch(prompter, side, job.settings)
         except RowError as error:
             faults[number] = str(error)
     faults = dict(sorted(gathered(faults).items()))

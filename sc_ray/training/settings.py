@@ -7,8 +7,11 @@ from pydantic import Field, field_validator, model_validator
 from sc_ray.model.settings import AdapterSettings
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-LAYOUT = {"workers", "tokens_per_forward", "gradient_checkpointing", "checkpoint_steps"}
-"""The settings that say how the work is laid out, and do not change the judge."""
+_LAYOUT = {"workers", "tokens_per_forward", "gradient_checkpointing", "checkpoint_steps", "baseline"}
+_CORE = {
+    *("epochs", "batch_size", "learning_rate", "warmup_fraction", "weight_decay", "max_gradient_norm"),
+    *("lora_rank", "lora_alpha", "lora_dropout", "train_projector", "evaluations", "seed", "precision"),
+}
 
 
 class SftSettings(AdapterSettings):
@@ -27,6 +30,8 @@ class SftSettings(AdapterSettings):
     reference_summary: bool = True
     bare_weight: float = Field(0, ge=0)
     """Above 0, each reply is also taught without its prose, and those tokens count this many times."""
+    digit_weight: float = Field(1, ge=0)
+    """Of the tokens that are digits, in the loss."""
     transcripts: bool = True
     languages: bool = True
     swap_sides: bool = False
@@ -62,3 +67,10 @@ class SftSettings(AdapterSettings):
     @property
     def seeds(self) -> tuple[int, ...]:
         return self.seed if isinstance(self.seed, tuple) else (self.seed,)
+
+    def deciding(self) -> dict[str, object]:
+        """The settings that decide the judge.
+
+        An option counts only when it is used, so that adding one does not make finished runs train again.
+        """
+        return self.model_dump(include=_CORE) | self.model_dump(exclude=_LAYOUT, exclude_defaults=True)

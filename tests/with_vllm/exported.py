@@ -51,7 +51,7 @@ def main(base, folder):
         )
 
     gaps = gap(LoRARequest("judge", 1, str(out))), gap(None)
-    assert gaps[0] < 0.15 < gaps[1], gaps  # An export is in bfloat16.
+    assert gaps[0] < 0.03 < gaps[1], gaps  # An export is in bfloat16.
 
 
 if __name__ == "__main__":

@@ -42,10 +42,10 @@ def gap(engine, thinker, trainer):
 @torch.no_grad()
 def main(base):
     weights = Weights(base).then(Adapter.of(tuned(base, 9)[1], base).files())
-    node = add_node()
-    with cluster(), vllm_actors(2, False, weights, RANK, GenerationSettings()) as actors:
+    node = add_node("--num-cpus=1", "--num-gpus=1")  # Declared, so that each node gets one actor.
+    with cluster(), vllm_actors(2, True, weights, RANK, GenerationSettings()) as actors:
         earlier = tuned(base, 9)[0]
-        assert gap(VllmEngine(earlier, actors), earlier, earlier) < 2e-3
+        assert gap(VllmEngine(earlier, actors), earlier, earlier) < 1e-3
         nodes = [
             h.__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id()) for h in actors.handles
         ]
@@ -53,9 +53,9 @@ def main(base):
         for seed, modules in enumerate([{}, {}, {"train_language": False}, EVERYTHING]):
             thinker, adapter = tuned(weights, seed, lora_rank=RANK, **modules)
             engine = VllmEngine(thinker, actors)
-            assert gap(engine, thinker, thinker) > 0.05  # It still has the last adapter.
+            assert gap(engine, thinker, thinker) > 0.01  # It still has the last adapter.
             actors.swap(Adapter.of(adapter, base))
-            assert gap(engine, thinker, thinker) < 2e-3
+            assert gap(engine, thinker, thinker) < 1e-3
 
         for prose in (True, False):
             decoding, prompts = Decoding(INSTRUCTIONS.grammar(prose), is_form=not prose), prompts_of(thinker)

@@ -15,7 +15,7 @@ VLLM = ["--set", "generation.engine=vllm"]
 
 
 def test_log_probabilities_follow_the_trainers_after_every_swap_on_two_nodes(island, tiny):
-    with ray_cluster(island, cpus=1) as client:
+    with ray_cluster(island, "--num-cpus=1", "--num-gpus=1") as client:
         island.run(sys.executable, "-m", "tests.with_vllm.swaps", tiny, **client)
 
 
