@@ -78,9 +78,7 @@ def test_a_run_trains_a_judge_and_both_kinds_are_served_on_a_confined_ray(island
     assert (island.processes(), island.packets_sent()) == ([], 0)
 
 
-def test_ctrl_c_in_training_leaves_no_process_and_a_rerun_resumes_then_adds_seeds(
-    island, run_command, tmp_path
-):
+def test_ctrl_c_in_training_leaves_no_process_and_a_rerun_resumes(island, run_command, tmp_path):
     run, brief = tmp_path / "run", ["rationales=false", "reference_summary=false", "epochs=4", "fraction=0.8"]
     arguments = [*run_command, *(f"--set=sft.{setting}" for setting in brief)]
     with island.start(*arguments) as process:
@@ -88,17 +86,10 @@ def test_ctrl_c_in_training_leaves_no_process_and_a_rerun_resumes_then_adds_seed
         press_ctrl_c(process)
     assert island.processes() == []
     assert not json.loads((run / "sft" / "sc-ray.json").read_text())["complete"]
-    output = island.run(*arguments, "--set=sft.seed=[42, 7]", "--set=sft.baseline=true")
-    assert output.count("Resuming after step") == 1
+    assert "Resuming after step" in island.run(*arguments)
     assert not list(run.glob("*/checkpoint-*"))
-    report = json.loads((run / "report.json").read_text())
-    assert list(report["judges"]) == ["calibrated", "sft", "sft-7", "untrained"]
-    assert report["seeds"]["seeds"]["overall_accuracy"]["values"] == [
-        report["judges"][name]["test"]["overall_accuracy"] for name in ("sft", "sft-7")
-    ]
-    first, other = (pd.read_json(run / name / "metrics.jsonl", lines=True) for name in ("sft", "sft-7"))
-    assert first.step.tolist() == list(range(1, len(other) + 1)) and not first.loss.equals(other.loss)
-    assert sc_ray.load_judge(run / "untrained" / "judge").card.step == 0
+    steps = pd.read_json(run / "sft" / "metrics.jsonl", lines=True).step.tolist()
+    assert steps == list(range(1, len(steps) + 1))
 
 
 def test_ctrl_c_while_ray_starts_leaves_no_process(island, calibrated):

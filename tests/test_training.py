@@ -17,6 +17,7 @@ from sc_ray.judges.saved import trained_weights
 from sc_ray.model.base import Weights
 from sc_ray.model.ears import Ears
 from sc_ray.model.prompts import Prompter
+from sc_ray.recipe import training
 from sc_ray.rubric.reply import Reply
 from sc_ray.rubric.rubric import rubric_of
 from sc_ray.runtime.errors import UserError
@@ -27,7 +28,7 @@ from sc_ray.training.checkpoints import Checkpoint, Checkpoints
 from sc_ray.training.job import Job, Started
 from sc_ray.training.lessons import instructions_for, lesson_of
 from sc_ray.training.sft import labelled_branch, sft_loss
-from tests.helpers import votes_of
+from tests.helpers import QUICK, votes_of
 from tests.stock import SETTINGS, SYSTEM, pair_of
 
 CPU = torch.device("cpu")
@@ -172,6 +173,26 @@ def test_training_goes_on_from_a_judge_and_an_overlong_label_is_left_out(tiny, t
     assert trained_weights(second / "judge").adapters[:-1] == job.weights.adapters
     verdict = sc_ray.load_judge(second / "judge").verdicts_only().judge(PAIRS[:1])[0].verdicts["overall"]
     assert (verdict.rationale, verdict.p_a + verdict.p_b) == ("", pytest.approx(1))
+
+
+def test_a_run_trains_each_seed_once_and_scores_the_untrained_model(tiny, study, tmp_path, monkeypatch):
+    def run(*sets):
+        sets = [QUICK, f"model.base={tiny}", f"sft={{{brief}}}", *sets]
+        return sc_ray.run(None, study / "pairs.csv", study / "votes.csv", tmp_path, overrides=sets)
+
+    def without_ray(job, generation):
+        jobs.append(job.name)
+        return train(job)[0].skipped
+
+    jobs, brief = [], "epochs: 0.3, evaluations: 1, lora_rank: 2, rationales: false, reference_summary: false"
+    monkeypatch.setattr(training, "train_judge", without_ray)
+    run("stages=[measure, calibrate, label, sft]")
+    report = run("sft.seed=[42, 7]", "sft.baseline=true")
+    assert jobs == list(report.judges)[1:] == ["sft", "sft-7", "untrained"]
+    each = [report.judges[name].test.overall_accuracy for name in ("sft", "sft-7")]
+    assert report.seeds.seeds["overall_accuracy"].values == each
+    assert metrics_in(tmp_path / "sft")[0]["loss"] != metrics_in(tmp_path / "sft-7")[0]["loss"]
+    assert not any(w.any() for name, w in adapter_in(tmp_path / "untrained").items() if "lora_B" in name)
 
 
 def test_an_aligned_projector_tells_the_winners_from_the_losers(tiny, tmp_path):

@@ -1,15 +1,19 @@
-# The demo: a short training of the small model.
+# The demo: a short training of the mini model.
 stages: [measure, calibrate, label, sft, evaluate]
 model:
-  base: small
+  base: mini
 sft:
-  epochs: 0.8
+  epochs: 3
   batch_size: 4
-  learning_rate: 4.0e-4
+  learning_rate: 1.0e-3
   lora_rank: 16
-  lora_alpha: 96
+  lora_alpha: 64
   lora_dropout: 0
-  train_projector: true  # The small model's projector starts out random.
+  train_projector: true  # A preset's projector starts out random.
+  align_projector: true
+  bare_weight: 3
+  digit_weight: 0.05  # The figures in the calibrated judge's rationales would drown out the verdicts.
+  transcripts: false
+  swap_sides: true
   evaluations: 1
-  tokens_per_forward: 3000
   gradient_checkpointing: false
