@@ -14,19 +14,13 @@ from sc_ray.rubric.reply import reply_grammar
 from sc_ray.rubric.rubric import paper_rubric
 from sc_ray.runtime.weights import default_device, judging_dtype
 
-_WORDS = 32
-
 
 class _Wordy(Instructions):
-    """An untrained model would end its prose anywhere, so this grammar asks for a number of short words."""
+    """An untrained model would end its prose anywhere, so its grammar asks for digits, a token each."""
 
     def grammar(self, prose: bool) -> str:
-        free = reply_grammar(self.rubric, 1, 1)
-        return (
-            free.replace(r"[^\[\]\n]{0,1}", f"(?: (?:the|and|of|to|is|in)){{{_WORDS}}}")
-            if prose
-            else super().grammar(prose)
-        )
+        digits = f"[0-9]{{{self.evidence_characters}}}" * prose
+        return reply_grammar(self.rubric, 1, 1).replace(r"[^\[\]\n]{0,1}", digits)
 
 
 def verdicts(shape: Shape = "small", pairs: int = BATCH_PAIRS) -> None:
@@ -46,6 +40,9 @@ def verdicts(shape: Shape = "small", pairs: int = BATCH_PAIRS) -> None:
         instructions = _Wordy(rubric=paper_rubric(), system_prompt=work.system, evidence_characters=1)
         replier = Replier(thinker, Counting(), instructions)
         replier.judge(work.pairs[:1], prose=False)
+        instructions.evidence_characters = round(
+            (REPLY_TOKENS - lengths[0]) / (len(paper_rubric().names) + 1)
+        )
         (bare, bare_s), (full, full_s) = (
             timed(lambda prose=prose: replier.judge(work.pairs, prose=prose)) for prose in (False, True)
         )
