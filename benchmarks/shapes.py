@@ -21,6 +21,7 @@ from sc_ray.rubric.reply import Reply, write_reply
 from sc_ray.rubric.rubric import paper_rubric
 from sc_ray.runtime.store import local_cache
 from sc_ray.runtime.weights import quiet_transformers
+from sc_ray.training.lessons import Lesson
 
 Shape = Literal["small", "wide", "7b"]
 """`wide` is two layers of the 7B's width. It and `7b` have random weights, and need no download."""
@@ -71,6 +72,10 @@ class Work:
     system: str
     pairs: list[Pair]
     replies: list[str]
+
+    @property
+    def lessons(self) -> list[Lesson]:
+        return [Lesson(pair, {reply: 1}) for pair, reply in zip(self.pairs, self.replies, strict=True)]
 
 
 def paper_shaped(model: Path, count: int, folder: Path) -> Work:

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.shapes import Work
-from benchmarks.timing import Steps, peak_gigabytes
+from benchmarks.steps import Steps, peak_gigabytes
 from sc_ray.model.export import write_merged
 from sc_ray.rubric.prompt import user_turn
 from sc_ray.runtime.store import local_cache
@@ -69,7 +69,11 @@ def train(
     gigabytes = peak_gigabytes(command, os.environ | _ENVIRONMENT, folder / "log.txt")
     rows = [row for row in map(json.loads, (folder / "out" / "logging.jsonl").open()) if "loss" in row]
     ends = [0, *(row["train_speed(s/it)"] * step for step, row in enumerate(rows, 1))]
-    return Steps([b - a for a, b in pairwise(ends)], rows[0]["loss"], rows[0]["grad_norm"], gigabytes)
+    steps = [
+        {"seconds": end - start, "loss": row["loss"], "gradient_norm": row["grad_norm"]}
+        for row, (start, end) in zip(rows, pairwise(ends), strict=True)
+    ]
+    return Steps(steps, gigabytes)
 
 
 def _rows(work: Work) -> list[dict[str, object]]:

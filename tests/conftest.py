@@ -44,6 +44,29 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def qwen3(tiny, tmp_path_factory):
+    from tests.qwen3 import write_qwen3
+
+    return write_qwen3(tmp_path_factory.mktemp("models") / "qwen3", tiny)
+
+
+@pytest.fixture(scope="session")
+def lone_group(tmp_path_factory):
+    """Its environment. DeepSpeed remembers a process's first group, so there is only one."""
+    from tests.jobs import join
+
+    before = os.environ.copy()
+    join(0, 1, tmp_path_factory.mktemp("group"))
+    return {name: os.environ.pop(name) for name in os.environ.keys() - before.keys()}
+
+
+@pytest.fixture
+def one_worker(lone_group, monkeypatch):
+    for name, value in lone_group.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="session")
 def study(tmp_path_factory):
     """A folder with part of the demo's tables: two dimensions, and 20 train, 60 dev and 10 test pairs."""
     folder = tmp_path_factory.mktemp("study")

@@ -1,12 +1,11 @@
 """The stock thinker on the stock prompt layout, as a reference: one padded sequence for each reply."""
 
-import re
-
 import numpy as np
 import torch
 from peft import get_peft_model
-from transformers import AutoTokenizer, Qwen2_5OmniThinkerForConditionalGeneration, WhisperFeatureExtractor
+from transformers import Qwen2_5OmniThinkerForConditionalGeneration
 
+from benchmarks.stock import Processor, reply_logits
 from sc_ray.data.audio import RATE, Clip
 from sc_ray.data.pairs import Pair
 from sc_ray.evaluation.agreement import agreement
@@ -18,7 +17,6 @@ from sc_ray.model.base import Weights
 from sc_ray.model.ears import Ears
 from sc_ray.model.forward import Trunk, reply_logprobs
 from sc_ray.model.prompts import Prompter
-from sc_ray.rubric.prompt import user_turn
 from sc_ray.rubric.rubric import rubric_of
 from sc_ray.training.lessons import Lesson
 from sc_ray.training.settings import SftSettings
@@ -109,41 +107,13 @@ class Stock:
         return stock
 
     def _prepare(self, base):
-        self.tokenizer = AutoTokenizer.from_pretrained(base)
-        self.extractor = WhisperFeatureExtractor.from_pretrained(base)
-
-    def inputs(self, pair, reply=""):
-        """What Qwen's processor and chat template make. The processor needs torchvision, and pads more."""
-        parts = user_turn(pair.clips, pair.texts)
-        user = "".join(
-            part if isinstance(part, str) else "<|audio_bos|><|AUDIO|><|audio_eos|>" for part in parts
-        )
-        text = f"<|im_start|>system\n{SYSTEM}<|im_end|>\n<|im_start|>user\n{user}<|im_end|>\n"
-        text += "<|im_start|>assistant\n"
-        audio = [part.samples() for part in parts if not isinstance(part, str)]
-        features = self.extractor(
-            audio,
-            sampling_rate=RATE,
-            padding="max_length",
-            max_length=40 * RATE,
-            return_attention_mask=True,
-            return_tensors="pt",
-        )
-        counts = iter((((features.attention_mask.sum(-1) - 1) // 2 + 1 - 2) // 2 + 1).tolist())
-        text = re.sub(r"<\|AUDIO\|>", lambda match: match[0] * next(counts), text)
-        return {
-            **self.tokenizer(text + reply, return_tensors="pt", add_special_tokens=False),
-            "input_features": features.input_features,
-            "feature_attention_mask": features.attention_mask,
-        }
+        self.inputs = Processor(base, SYSTEM)
+        self.tokenizer = self.inputs.tokenizer
 
     @torch.no_grad()
     def logprobs(self, pair, tokens):
         """At each of these reply tokens, over the vocabulary."""
-        inputs = self.inputs(pair)
-        ids = torch.cat([inputs["input_ids"], torch.tensor([tokens])], dim=1)
-        logits = self.model(**inputs | {"input_ids": ids, "attention_mask": torch.ones_like(ids)}).logits
-        return logits[0, -len(tokens) - 1 : -1].log_softmax(-1)
+        return reply_logits(self.model, self.inputs(pair), tokens).log_softmax(-1)
 
     def loss_and_gradients(self, work):
         """Of the mean loss per reply token."""

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from sc_ray.model import attention, forward
+from sc_ray.model import attention, forward, head
 from sc_ray.model.base import Weights
 from sc_ray.training.sft import sft_loss
 from tests.stock import (
@@ -43,7 +43,7 @@ def test_loss_and_gradients_equal_the_stock_models(tiny, case, monkeypatch):
     work = CASES.get(case, UNEQUAL)
     expected_loss, expected = Stock(tiny, adapter).loss_and_gradients(work)
     branches = branches_of(thinker, work)
-    monkeypatch.setattr(forward, "_LOGITS_AT_ONCE", 5 * thinker.model.vocab_size)
+    monkeypatch.setattr(head, "_LOGITS_AT_ONCE", 5 * thinker.model.vocab_size)
     layer_runs = []
     thinker.model.model.layers[0].input_layernorm.register_forward_hook(lambda *_: layer_runs.append(1))
     thinker.model.train()

@@ -16,7 +16,7 @@ from sc_ray.model.batched import BatchedEngine
 from sc_ray.model.ears import Ears
 from sc_ray.model.generation import Decoding, Draw
 from sc_ray.model.prompts import Prompter
-from sc_ray.model.thinker import END
+from sc_ray.model.vocabulary import END
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.store import Store
 from tests.stock import (

@@ -12,8 +12,10 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 import sc_ray
 from sc_ray.data.pairs import read_pairs
+from sc_ray.model.base import Weights
 from tests.helpers import COMMAND, QUICK, tone, write_audio
 from tests.island import ADDRESS, CLIPS, URL, post, press_ctrl_c, ray_cluster, wait_for
+from tests.jobs import metrics_in, opd_job, train
 
 CALL_WITHOUT_TOKEN = """
 import grpc, sys
@@ -144,6 +146,16 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
             press_ctrl_c(process)
         actors = island.run(sys.executable, "-c", ACTORS, **client)
         assert all(name in actors for name in ("MapWorker", "RayTrainWorker", "ServeReplica"))
+
+
+def test_teachers_and_workers_are_placed_on_two_nodes_and_a_killed_teacher_changes_nothing(
+    island, tiny, qwen3, tmp_path, one_worker
+):
+    with ray_cluster(island, "--num-cpus=2", "--num-gpus=1") as client:
+        island.run(sys.executable, "-m", "tests.placed", tiny, qwen3, tmp_path / "placed", **client)
+    train(opd_job(tmp_path / "plain", tiny, Weights(tiny), Weights(qwen3), epochs=3))
+    for row, expected in zip(metrics_in(tmp_path / "placed"), metrics_in(tmp_path / "plain"), strict=True):
+        assert row == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_hosted_judges_pool_follows_the_cluster_and_the_backlog_within_one_limit(island):

@@ -134,7 +134,7 @@ def test_a_training_of_format_1_is_still_up_to_date(tmp_path):
     examples = [Example(pair, Reply("", {"overall": "Warm."}, {"overall": "A"}))]
     dev = Study(pd.DataFrame({"pair_id": ["p0"]}), votes_of("A"))
     stages = Stages(Folder(tmp_path, "run"), only="evaluate")  # So it may not train.
-    assert training.sft(stages, Config(), rubric_of([]), examples, dev) == {"sft": [{"step": 1}]}
+    assert training.train("sft", stages, Config(), rubric_of([]), examples, dev) == {"sft": [{"step": 1}]}
 
 
 def test_a_folder_that_is_not_a_run_is_left_alone(run, data):

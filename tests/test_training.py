@@ -1,8 +1,6 @@
 """The training loop in plain torch process groups. `test_ray.py` runs it on Ray Train."""
 
-import json
 import math
-import os
 from dataclasses import replace
 
 import pytest
@@ -12,82 +10,21 @@ from safetensors.torch import load_file
 from tensorboardX.proto.event_pb2 import Event
 
 import sc_ray
-from sc_ray.judges.labels import Example
-from sc_ray.judges.saved import trained_weights
-from sc_ray.model.base import Weights
+from sc_ray.judges.saved import read_trained
 from sc_ray.model.ears import Ears
 from sc_ray.model.prompts import Prompter
 from sc_ray.recipe import training
-from sc_ray.rubric.reply import Reply
-from sc_ray.rubric.rubric import rubric_of
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.storage import DRAFT
-from sc_ray.runtime.store import Store
 from sc_ray.training.checkpoints import Checkpoint, Checkpoints
-from sc_ray.training.job import Job, Started
-from sc_ray.training.lessons import instructions_for, lesson_of
 from sc_ray.training.sft import labelled_branch, sft_loss
-from tests.helpers import QUICK, votes_of
-from tests.stock import SETTINGS, SYSTEM, pair_of
+from tests.helpers import QUICK
+from tests.jobs import CPU, PAIRS, RUBRIC, Killed, adapter_in, job_in, join, metrics_in, train
+from tests.stock import SYSTEM, pair_of
 
-CPU = torch.device("cpu")
-RUBRIC = rubric_of([])
-PAIRS = [replace(pair_of(n, 0.3, 0.4), pair_id=f"p{n}") for n in range(5)]
-EXAMPLES = [Example(pair, Reply("", {"overall": "B is ok."}, {"overall": "B"})) for pair in PAIRS]
+pytestmark = pytest.mark.usefixtures("one_worker")
 DROPOUT = {"lora_dropout": 0.3, "precision": "bfloat16", "swap_sides": True, "align_projector": True}
-
-
-class Killed(Exception):
-    pass
-
-
-def job_in(folder, base, **changes):
-    schedule = {"epochs": 2, "batch_size": 3, "learning_rate": 0.003, "evaluations": 1, "checkpoint_steps": 2}
-    settings = SETTINGS.model_copy(update=schedule | changes)
-    instructions = instructions_for(EXAMPLES, RUBRIC, settings).model_copy(update={"system_prompt": SYSTEM})
-    lessons = [lesson_of(example, instructions, settings) for example in EXAMPLES]
-    store, votes = Store(str(folder.parent / "store")), votes_of(["A", "B"])
-    return Job(
-        "sft", Weights(base), instructions, lessons, PAIRS[:2], votes, settings, store, str(folder), "same"
-    )
-
-
-def train(job, kill_after=None):
-    from sc_ray.training import loop
-
-    events = []
-
-    def report(event):
-        events.append(event)
-        if not isinstance(event, Started) and event["step"] == kill_after:
-            raise Killed
-
-    loop.train(job, CPU, report)
-    return events
-
-
-def adapter_in(folder):
-    return load_file(folder / "judge" / "adapter_model.safetensors")
-
-
-def metrics_in(folder):
-    return [json.loads(line) | {"seconds": 0} for line in (folder / "metrics.jsonl").open()]
-
-
-def join(rank, workers, folder):
-    os.environ.update(RANK=str(rank), WORLD_SIZE=str(workers), LOCAL_RANK="0", GLOO_SOCKET_IFNAME="lo")
-    dist.init_process_group("gloo", init_method=f"file://{folder}/meeting", rank=rank, world_size=workers)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_worker(tmp_path_factory):
-    before = os.environ.copy()
-    join(0, 1, tmp_path_factory.mktemp("group"))
-    yield
-    dist.destroy_process_group()
-    for name in os.environ.keys() - before.keys():
-        del os.environ[name]
 
 
 def test_a_killed_training_resumes_to_the_very_same_weights_and_metrics(tiny, tmp_path):
@@ -165,12 +102,12 @@ def test_training_goes_on_from_a_judge_and_an_overlong_label_is_left_out(tiny, t
     assert any(
         "audio_tower.layers" in name and "lora_B" in name and w.any() for name, w in adapter_in(first).items()
     )
-    job = replace(job_in(second, tiny, max_tokens=200), weights=trained_weights(first / "judge"))
+    job = replace(job_in(second, tiny, max_tokens=200), weights=read_trained(first / "judge")[1])
     job.lessons[1] = replace(job.lessons[1], pair=replace(pair_of(0, 5, 5), pair_id="long"))
     started, step, *_ = train(job)
     assert list(started.skipped) == ["long"] and "over sft.max_tokens" in started.skipped["long"]
     assert step["loss"] < 0.9 * metrics_in(first)[0]["loss"]
-    assert trained_weights(second / "judge").adapters[:-1] == job.weights.adapters
+    assert read_trained(second / "judge")[1].adapters[:-1] == job.weights.adapters
     verdict = sc_ray.load_judge(second / "judge").verdicts_only().judge(PAIRS[:1])[0].verdicts["overall"]
     assert (verdict.rationale, verdict.p_a + verdict.p_b) == ("", pytest.approx(1))
 
@@ -180,7 +117,7 @@ def test_a_run_trains_each_seed_once_and_scores_the_untrained_model(tiny, study,
         sets = [QUICK, f"model.base={tiny}", f"sft={{{brief}}}", *sets]
         return sc_ray.run(None, study / "pairs.csv", study / "votes.csv", tmp_path, overrides=sets)
 
-    def without_ray(job, generation):
+    def without_ray(job, generation, placement):
         jobs.append(job.name)
         return train(job)[0].skipped
 
@@ -190,7 +127,7 @@ def test_a_run_trains_each_seed_once_and_scores_the_untrained_model(tiny, study,
     report = run("sft.seed=[42, 7]", "sft.baseline=true")
     assert jobs == list(report.judges)[1:] == ["sft", "sft-7", "untrained"]
     each = [report.judges[name].test.overall_accuracy for name in ("sft", "sft-7")]
-    assert report.seeds.seeds["overall_accuracy"].values == each
+    assert report.seeds["sft"].seeds["overall_accuracy"].values == each
     assert metrics_in(tmp_path / "sft")[0]["loss"] != metrics_in(tmp_path / "sft-7")[0]["loss"]
     assert not any(w.any() for name, w in adapter_in(tmp_path / "untrained").items() if "lora_B" in name)
 

@@ -74,11 +74,8 @@ class Replier:
             judgments.update(zip(prompts, map(self._read, generations), strict=True))
         return [judgments[number] for number in range(len(pairs))]
 
-    def _spell(self, token: int) -> bytes:
-        return self.thinker.vocabulary.decode_bytes([token])
-
     def _read(self, generation: Generation) -> Judgment:
-        rubric, pieces = self.instructions.rubric, list(map(self._spell, generation.tokens))
+        rubric, pieces = self.instructions.rubric, list(map(self.thinker.spell, generation.tokens))
         text, starts = b"".join(pieces), [0, *accumulate(map(len, pieces))]
         try:
             reply = parse_reply(rubric, text.decode(errors="replace"))
@@ -90,7 +87,8 @@ class Replier:
             step = bisect_right(starts, offset) - 1
             openings = [text[starts[step] : offset] + word[0].encode() for word in WORDS.values()]
             options = [
-                (self._spell(token), exp(value)) for token, value in generation.alternatives[step].items()
+                (self.thinker.spell(token), exp(value))
+                for token, value in generation.alternatives[step].items()
             ]
             masses = [sum(p for piece, p in options if piece.startswith(start)) for start in openings]
             p_a, p_tie, p_b = (mass / sum(masses) for mass in masses)

@@ -46,13 +46,13 @@ def load_judge(
     return TrainedJudge(card, Weights.read(card.base, files), generation or GenerationSettings())
 
 
-def trained_weights(judge: Location) -> Weights:
+def read_trained(judge: Location) -> tuple[TrainedCard, Weights]:
     card, files = read_judge(judge)
     if isinstance(card, CalibratedCard):
         raise UserError(
             f"{judge} is a calibrated judge, which has no weights. A run's trained one is sft/judge."
         )
-    return Weights.read(card.base, files)
+    return card, Weights.read(card.base, files)
 
 
 def read_judge(judge: Location) -> tuple[Card, dict[str, bytes]]:

@@ -1,9 +1,11 @@
 """Which model a judge starts from, and where its files are."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
@@ -13,7 +15,9 @@ from sc_ray.runtime.weights import downloading
 PRESETS = {"small": 30, "mini": 4}
 """The models that sc-ray assembles, and how many language layers each keeps."""
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = _ADAPTER = "adapter_config.json", "adapter_model.safetensors"
-_FILES = ["*.json", "*.jinja", "*.safetensors", "spk_dict.pt"]
+STUDENTS = {"qwen2_5_omni": "Qwen2.5-Omni"}
+TEACHERS = STUDENTS | {"qwen3_omni_moe": "Qwen3-Omni"}
+_SMALL_FILES, _WEIGHTS = ["*.json", "*.jinja", "merges.txt"], ["*.safetensors", "spk_dict.pt"]
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ def is_on_hub(base: str) -> bool:
     return base not in PRESETS and not os.path.isabs(base)
 
 
-def base_folder(base: str) -> Path:
+def base_folder(base: str, weights: bool = True) -> Path:
     """The files of a `pinned` base, fetched or assembled if this machine lacks them."""
     from huggingface_hub import snapshot_download
 
@@ -78,4 +82,18 @@ def base_folder(base: str) -> Path:
         return Path(base)
     name, _, commit = base.partition("@")
     with downloading(base):
-        return Path(snapshot_download(name, revision=commit, allow_patterns=_FILES))
+        return Path(
+            snapshot_download(name, revision=commit, allow_patterns=_SMALL_FILES + _WEIGHTS * weights)
+        )
+
+
+def base_config(base: str) -> dict[str, Any]:
+    return json.loads((base_folder(base, weights=False) / "config.json").read_text())
+
+
+def require_family(base: str, families: Mapping[str, str]) -> str:
+    """The key of the one that it belongs to."""
+    family = base_config(base).get("model_type", "").removesuffix("_thinker")
+    if family not in families:
+        raise UserError(f"{base} is not a {' or '.join(families.values())} checkpoint. Name one, or 'small'.")
+    return family

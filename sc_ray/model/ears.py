@@ -48,7 +48,7 @@ class Ears:
 
     def _weights(self) -> list[Tensor]:
         named = self._thinker.model.audio_tower.named_parameters()
-        return [weight for name, weight in named if not name.startswith("proj.")]
+        return [weight for name, weight in named if name.partition(".")[0] not in self._thinker.projector]
 
     def _stored(self, clip: Clip, store: Store) -> Tensor:
         if data := store.get(self._kind, clip.digest):

@@ -29,7 +29,7 @@ def write_merged(folder: Path, base: str, adapters: Sequence[Adapter], dtype: to
                     weights[f"thinker.{name}"] = adapter.applied(name, weights[f"thinker.{name}"].to(dtype))
                     names.remove(name)
             save_file(weights, folder / path.name, {"format": "pt"})
-        elif path.suffix in (".json", ".jinja") or path.name == _SPEAKERS:
+        elif path.suffix in (".json", ".jinja", ".txt") or path.name == _SPEAKERS:
             shutil.copyfile(path, folder / path.name)
     processors = folder / "preprocessor_config.json"
     processors.write_text(json.dumps(_PROCESSORS | json.loads(processors.read_text()), indent=2))

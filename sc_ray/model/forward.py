@@ -1,20 +1,19 @@
 """The forward over a tree of system prompt, pairs and replies, in which shared tokens run once.
 
-Axes: T tokens of the packed row, R reply tokens, W model width, V vocabulary.
+Axes: T tokens of the packed row, R reply tokens, W model width.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
 from sc_ray.model.attention import Layout, Stem, Tree
+from sc_ray.model.head import token_logprobs
 from sc_ray.model.prompts import Prompt
 from sc_ray.model.thinker import Thinker
-
-_LOGITS_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,14 @@ class Branch:
     @property
     def reply_tokens(self) -> int:
         return sum(map(len, self.replies))
+
+    @property
+    def units(self) -> int:
+        """What it adds to the count by which a step's summed loss is divided."""
+        return self.reply_tokens
+
+
+AnyBranch = TypeVar("AnyBranch", bound=Branch)
 
 
 @dataclass(frozen=True)
@@ -76,9 +83,9 @@ class Packed:
         return thinker.hidden_states(self.embeddings_TW[None], self.tree.positions()[None], layout)[0]
 
 
-def trees(branches: Sequence[Branch], tokens: int) -> Iterator[list[Branch]]:
+def trees(branches: Sequence[AnyBranch], tokens: int) -> Iterator[list[AnyBranch]]:
     """The branches in order, as many at a time as fit in `tokens`, and at least one."""
-    tree: list[Branch] = []
+    tree: list[AnyBranch] = []
     used = 0
     for branch in branches:
         size = len(branch.prompt.ids) + branch.reply_tokens
@@ -130,27 +137,4 @@ def reply_states(trunk: Trunk, branches: Sequence[Branch]) -> Tensor:
 def reply_logprobs(trunk: Trunk, branches: Sequence[Branch]) -> Tensor:
     """The log-probability of each reply token, for all replies in order."""
     tokens_R = trunk.thinker.tensor([token for item in branches for reply in item.replies for token in reply])
-    return _Logprobs.apply(reply_states(trunk, branches), trunk.thinker.model.lm_head.weight, tokens_R)
-
-
-class _Logprobs(torch.autograd.Function):
-    """Works through the frozen head in chunks, keeping only each token's gradient and never its logits."""
-
-    @staticmethod
-    def forward(context: Any, states_RW: Tensor, head_VW: Tensor, tokens_R: Tensor) -> Tensor:
-        rows = max(1, _LOGITS_AT_ONCE // len(head_VW))
-        logprobs, slopes = [], []
-        for states, tokens in zip(states_RW.split(rows), tokens_R.split(rows), strict=True):
-            logprobs_RV = (states @ head_VW.T).log_softmax(dim=-1, dtype=torch.float32)
-            logprobs.append(logprobs_RV.gather(1, tokens[:, None])[:, 0])
-            if context.needs_input_grad[0]:
-                excess_RV = logprobs_RV.exp_()
-                excess_RV[torch.arange(len(tokens)), tokens] -= 1
-                slopes.append(-(excess_RV.to(head_VW.dtype) @ head_VW))
-        context.save_for_backward(*slopes)
-        return torch.cat(logprobs)
-
-    @staticmethod
-    def backward(context: Any, gradient_R: Tensor) -> tuple[Tensor, None, None]:
-        slopes_RW = torch.cat(context.saved_tensors)
-        return (gradient_R[:, None] * slopes_RW).to(slopes_RW.dtype), None, None
+    return token_logprobs(reply_states(trunk, branches), trunk.thinker.model.lm_head.weight, tokens_R)

@@ -7,7 +7,8 @@ from torch import Tensor
 
 from sc_ray.data.pairs import Pair
 from sc_ray.model.ears import Ears, Heard
-from sc_ray.model.thinker import END, Thinker
+from sc_ray.model.thinker import Thinker
+from sc_ray.model.vocabulary import END
 from sc_ray.rubric.prompt import user_turn
 from sc_ray.runtime.errors import RowError
 
@@ -34,7 +35,7 @@ class Prompt:
 
     def audio_embeddings(self, thinker: Thinker) -> Tensor:
         states = torch.cat([clip.states() for clip in self.audio])
-        return thinker.model.audio_tower.proj(states.to(thinker.model.device))
+        return thinker.project(states.to(thinker.model.device))
 
 
 class Prompter:
@@ -44,10 +45,10 @@ class Prompter:
         self.digits = {token for digit in "0123456789" for token in thinker.encode(digit)}
         self._system = [*self._turn("system\n" + system_prompt), *self._end_of_turn()]
 
-    def prompt(self, pair: Pair, reply_tokens: int = _REPLY_ROOM) -> Prompt:
+    def prompt(self, pair: Pair, reply_tokens: int = _REPLY_ROOM, brief: str = "") -> Prompt:
         """Raises `RowError` for an unreadable clip, or a pair that leaves no room for the reply."""
         thinker, config = self._thinker, self._thinker.model.config
-        opening, *parts = user_turn(pair.clips, pair.texts)
+        opening, *parts = user_turn(pair.clips, pair.texts, brief)
         ids, audio = self._turn(f"user\n{opening}"), []
         for part in parts:
             if isinstance(part, str):

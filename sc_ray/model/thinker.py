@@ -1,26 +1,26 @@
-"""The Qwen2.5-Omni thinker, which hears audio and writes text, with its tokenizer and features."""
+"""A Qwen Omni thinker, which hears audio and writes text, with its tokenizer and features."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import llguidance
 import torch
+import transformers
 from tokenizers import Tokenizer
 from torch import Tensor
-from transformers import (
-    Qwen2_5OmniThinkerConfig,
-    Qwen2_5OmniThinkerForConditionalGeneration,
-    WhisperFeatureExtractor,
-)
+from transformers import WhisperFeatureExtractor
 
 from sc_ray.model.attention import IMPLEMENTATION, Layout
-from sc_ray.model.base import base_folder
-from sc_ray.runtime.errors import UserError
-from sc_ray.runtime.weights import load_pretrained, quiet_transformers
+from sc_ray.model.base import TEACHERS, base_folder, require_family
+from sc_ray.model.vocabulary import END, load_tokenizer
+from sc_ray.runtime.weights import load_pretrained
 
-END = "<|im_end|>"
+# Each family's class in transformers, and the layers from its audio encoder to its language model.
+_FAMILIES = {
+    "qwen2_5_omni": ("Qwen2_5OmniThinkerForConditionalGeneration", ("proj",)),
+    "qwen3_omni_moe": ("Qwen3OmniMoeThinkerForConditionalGeneration", ("proj1", "act", "proj2")),
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Thinker:
     model: Any
     tokenizer: Tokenizer
     extractor: WhisperFeatureExtractor
+    projector: tuple[str, ...]
 
     @property
     def context_tokens(self) -> int:
@@ -49,6 +50,15 @@ class Thinker:
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids
 
+    def spell(self, token: int) -> bytes:
+        return self.vocabulary.decode_bytes([token])
+
+    def project(self, states: Tensor) -> Tensor:
+        """From the audio encoder's states to the language model's embeddings."""
+        for name in self.projector:
+            states = getattr(self.model.audio_tower, name)(states)
+        return states
+
     def tensor(self, ids: Any) -> Tensor:
         return torch.tensor(ids, dtype=torch.long, device=self.model.device)
 
@@ -57,7 +67,6 @@ class Thinker:
         return self.model.model(
             inputs_embeds=embeddings,
             position_ids=positions.to(self.model.device),
-            attention_mask={"full_attention": None},
             use_cache=False,
             layout=layout,
         ).last_hidden_state
@@ -65,20 +74,15 @@ class Thinker:
 
 def load_thinker(base: str, dtype: torch.dtype, device: torch.device, only_ears: bool = False) -> Thinker:
     """`only_ears` leaves out the language model, for when vLLM holds it."""
-    folder = base_folder(base)
-    if '"qwen2_5_omni' not in Path(folder, "config.json").read_text():
-        raise UserError(f"{base} is not a Qwen2.5-Omni checkpoint. Set model.base to one, or to 'small'.")
-    quiet_transformers()
-    config: Any = Qwen2_5OmniThinkerConfig.from_pretrained(folder)
+    kind, projector = _FAMILIES[require_family(base, TEACHERS)]
+    folder, tokenizer, stock = base_folder(base), load_tokenizer(base), getattr(transformers, kind)
+    config = stock.config_class.from_pretrained(folder)
     if only_ears:
         config.text_config.update({"num_hidden_layers": 0, "layer_types": []})
-    model = load_pretrained(Qwen2_5OmniThinkerForConditionalGeneration, folder, config=config, dtype=dtype)
+    model = load_pretrained(stock, folder, config=config, dtype=dtype)
     del model.visual
     if only_ears:
         del model.lm_head, model.model.embed_tokens
     model.set_attn_implementation({"text_config": IMPLEMENTATION})
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    tokenizer.encode_special_tokens = True  # A transcript that spells a control token stays text.
-    return Thinker(
-        model.requires_grad_(False).to(device), tokenizer, WhisperFeatureExtractor.from_pretrained(folder)
-    )
+    extractor = WhisperFeatureExtractor.from_pretrained(folder)
+    return Thinker(model.requires_grad_(False).to(device), tokenizer, extractor, projector)

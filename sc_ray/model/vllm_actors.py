@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import ray
@@ -12,50 +13,57 @@ from sc_ray.model.base import Weights
 from sc_ray.model.generation import Generation
 from sc_ray.model.settings import GenerationSettings
 from sc_ray.model.vllm_host import Request, VllmHost
-from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.actors import Pool, Site, on_this_node, pool
+from sc_ray.runtime.cluster import Seats
 
 
 @dataclass(frozen=True)
 class Actors:
     """One host to its callers. It can be sent to other workers."""
 
-    handles: list[Any]
+    pool: Pool
+    shelf: Any
 
     def swap(self, adapter: Adapter) -> None:
-        shared = ray.put(adapter)  # Through the object store, so nodes need no shared disk.
-        ray.get([handle.swap.remote(shared) for handle in self.handles])
+        ray.get(self.shelf.put.remote([ray.put(adapter)]))  # Nodes need no shared disk.
 
     def generate(self, requests: Sequence[Request]) -> list[Generation]:
-        """Neighbours go to the same actor, so that replies to one prompt share its cached prefix."""
-        size = -(-len(requests) // len(self.handles))
-        calls = [
-            handle.generate.remote(requests[number * size : (number + 1) * size])
-            for number, handle in enumerate(self.handles)
-        ]
-        return [generation for part in ray.get(calls) for generation in part]
+        return self.pool.map("generate", requests)
 
 
 @contextmanager
 def vllm_actors(
-    count: int, on_gpu: bool, weights: Weights, lora_rank: int, settings: GenerationSettings
+    seats: Seats, site: Site, weights: Weights, lora_rank: int, settings: GenerationSettings
 ) -> Iterator[Actors]:
-    """The arguments after `on_gpu` are those of `VllmHost`."""
-    host: Any = ray.remote(VllmHost)
-    host = host.options(num_cpus=0, num_gpus=int(on_gpu))
-    actors = Actors([host.remote(weights, lora_rank, settings) for _ in range(count)])
-    try:
-        _await_start(actors)
-        yield actors
-    finally:
-        for handle in actors.handles:
-            ray.kill(handle)
+    """The arguments after `site` are those of `VllmHost`."""
+    with (
+        on_this_node(_Shelf) as shelf,
+        pool("vLLM", partial(_Follower, shelf, weights, lora_rank, settings), seats, site) as hosts,
+    ):
+        hosts.await_start("Correct that, or set generation.engine=transformers.")
+        yield Actors(hosts, shelf)
 
 
-def _await_start(actors: Actors) -> None:
-    try:
-        ray.get([handle.__ray_ready__.remote() for handle in actors.handles])
-    except ray.exceptions.RayActorError as error:
-        cause = str(error).strip().splitlines()[-1].rpartition("UserError: ")[2]
-        raise UserError(
-            f"vLLM did not start: {cause}\nCorrect that, or set generation.engine=transformers."
-        ) from error
+class _Shelf:
+    """Holds the latest adapter, so that a restarted host never goes on without it."""
+
+    def __init__(self) -> None:
+        self._latest: list[Any] = []
+
+    def put(self, latest: list[Any]) -> None:
+        self._latest = latest
+
+    def get(self) -> list[Any]:
+        return self._latest
+
+
+class _Follower:
+    def __init__(self, shelf: Any, weights: Weights, lora_rank: int, settings: GenerationSettings) -> None:
+        self._shelf, self._host = shelf, VllmHost(weights, lora_rank, settings)
+        self._loaded: list[Any] = []
+
+    def generate(self, requests: Sequence[Request]) -> list[Generation]:
+        if (latest := ray.get(self._shelf.get.remote())) != self._loaded:
+            self._host.swap(ray.get(latest[0]))
+            self._loaded = latest
+        return self._host.generate(requests)

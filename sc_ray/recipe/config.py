@@ -1,6 +1,7 @@
 """The one config, which `run` and the single-stage commands share."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Literal, get_args
 
 import pandas as pd
@@ -20,15 +21,22 @@ from sc_ray.model.settings import GenerationSettings, ModelSettings
 from sc_ray.rubric.rubric import Rubric, load_rubric, paper_rubric, rubric_of
 from sc_ray.runtime.settings import Settings, load_settings
 from sc_ray.runtime.storage import Location
-from sc_ray.training.settings import SftSettings
+from sc_ray.training.settings import (
+    BASE,
+    TRAINING_STAGES,
+    OpdSettings,
+    PlacementSettings,
+    SftSettings,
+    TrainingStage,
+)
 
-StageName = Literal["measure", "calibrate", "label", "sft", "evaluate"]
+StageName = Literal["measure", "calibrate", "label", "sft", "opd", "evaluate"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
 _NEEDS = {"calibrate": "measure", "label": "calibrate"}
 
 
 class Config(Settings):
-    stages: tuple[StageName, ...] = STAGES
+    stages: tuple[StageName, ...] = ("measure", "calibrate", "label", "sft", "evaluate")
     rubric: str | None = None
     """A rubric file. By default the dimensions are those of the dev votes."""
     tables: Tables = Tables()
@@ -41,18 +49,23 @@ class Config(Settings):
     model: ModelSettings = ModelSettings()
     generation: GenerationSettings = GenerationSettings()
     sft: SftSettings = SftSettings()
+    opd: OpdSettings = OpdSettings()
+    placement: PlacementSettings = PlacementSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
 
     @field_validator("stages")
     @classmethod
     def _in_order(cls, stages: tuple[StageName, ...]) -> tuple[StageName, ...]:
-        if list(stages) != [name for name in STAGES if name in stages]:
-            raise ValueError(f"List each stage once, in the order {', '.join(STAGES)}")
+        places = [STAGES.index("sft" if name in TRAINING_STAGES else name) for name in stages]
+        if places != sorted(places) or len(set(stages)) < len(stages):
+            raise ValueError(
+                f"List each stage once, in the order {', '.join(STAGES)}. The trainings may change places"
+            )
         for name, needed in _NEEDS.items():
             if name in stages and needed not in stages:
                 raise ValueError(f"{name} needs {needed} before it")
-        if not {"calibrate", "sft"} & set(stages):
-            raise ValueError("A run needs calibrate or sft, which make a judge")
+        if not {"calibrate", *TRAINING_STAGES} & set(stages):
+            raise ValueError("A run needs calibrate or a training stage, which make a judge")
         return stages
 
     @model_validator(mode="after")
@@ -68,9 +81,40 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _aligns_a_random_projector(self) -> "Config":
-        if self.sft.align_projector and (self.model.start or self.model.base not in PRESETS):
+        is_random = self.model.base in PRESETS and not self.model.start and self.start_of("sft") == BASE
+        if self.sft.align_projector and "sft" in self.stages and not is_random:
             raise ValueError("sft.align_projector would undo this model's trained projector. Set it to false")
         return self
+
+    @model_validator(mode="after")
+    def _uses_earlier_stages(self) -> "Config":
+        for stage in self.trainings:
+            teachers = self.opd.teachers if stage == "opd" else ()
+            for name in {self.start_of(stage), *(item.model for item in teachers)} & set(TRAINING_STAGES):
+                if name not in self._before(stage):
+                    key = "start" if name == self.start_of(stage) else "teachers"
+                    raise ValueError(f"{stage}.{key} names {name}, which is not among the stages before it")
+            if teachers and all(
+                item.model == self.start_of(stage) and not item.privileged for item in teachers
+            ):
+                raise ValueError(
+                    "The teacher is the student's own start, so there is nothing to learn. "
+                    "Make it privileged, or change opd.start"
+                )
+        return self
+
+    @property
+    def trainings(self) -> list[TrainingStage]:
+        return [stage for name in self.stages for stage in TRAINING_STAGES if stage == name]
+
+    def training(self, stage: str) -> SftSettings | OpdSettings:
+        return getattr(self, stage)
+
+    def start_of(self, stage: TrainingStage) -> str:
+        return self.training(stage).start or [BASE, *self._before(stage)][-1]
+
+    def _before(self, stage: TrainingStage) -> list[TrainingStage]:
+        return list(takewhile(lambda name: name != stage, self.trainings))
 
     def rubric_for(self, votes: pd.DataFrame | None) -> Rubric:
         if self.rubric:

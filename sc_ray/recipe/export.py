@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from sc_ray.judges.saved import read_judge, trained_weights
+from sc_ray.judges.saved import read_trained
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
@@ -20,7 +20,7 @@ def export(judge: Location, out: Location, adapter: bool = False) -> None:
     from sc_ray.model.base import is_on_hub
     from sc_ray.model.export import write_adapter, write_merged
 
-    weights, final = trained_weights(judge), storage.absolute(out)
+    (card, weights), final = read_trained(judge), storage.absolute(out)
     if storage.is_uri(final) or not storage.is_vacant(final):
         raise UserError(f"{out} must be a new or empty folder on this machine. Choose another --out.")
     *earlier, last = map(Adapter.read, weights.adapters)
@@ -35,4 +35,4 @@ def export(judge: Location, out: Location, adapter: bool = False) -> None:
         else:
             write_merged(folder / "base", weights.base, [*earlier, last.audio_path()], torch.bfloat16)
             write_adapter(folder, last.for_omni(f"{final}/base"))
-        (folder / "sc-ray-card.json").write_text(read_judge(judge)[0].model_dump_json(indent=2))
+        (folder / "sc-ray-card.json").write_text(card.model_dump_json(indent=2))

@@ -19,6 +19,7 @@ from sc_ray.reports.page import render_page
 from sc_ray.reports.report import JudgeFigures, Report
 from sc_ray.runtime import storage
 from sc_ray.runtime.folders import Folder
+from sc_ray.training.settings import TRAINING_STAGES
 
 _VERDICTS_ONLY = "-verdicts-only"
 
@@ -83,7 +84,8 @@ def _score(
         figures.test = score_predictions(predictions[name], test, against, settings.by, probe)
         if (bare := predictions.get(name + _VERDICTS_ONLY)) is not None:
             figures.verdicts_only_test = score_predictions(bare, test, predictions[name])
-    if len(seeds := [name for name in report.judges if name.startswith("sft")]) > 1:
-        pooled = pd.concat(predictions[name].assign(run=run) for run, name in enumerate(seeds))
-        report.seeds = score_predictions(pooled, test)
+    for stage in TRAINING_STAGES:
+        if len(seeds := [name for name in report.judges if name.startswith(stage)]) > 1:
+            pooled = pd.concat(predictions[name].assign(run=run) for run, name in enumerate(seeds))
+            report.seeds[stage] = score_predictions(pooled, test)
     report.disagreements = worst_disagreements(best, test)

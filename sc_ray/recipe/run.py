@@ -9,7 +9,7 @@ from sc_ray.data.study import Study, read_study
 from sc_ray.evaluation.evaluate import slicings
 from sc_ray.judges.hosted.settings import Usage
 from sc_ray.judges.labels import Example, read_labels, without_held_out
-from sc_ray.recipe import steps, training
+from sc_ray.recipe import sources, steps, training
 from sc_ray.recipe.config import Config, load_config
 from sc_ray.recipe.finish import finish
 from sc_ray.recipe.stages import Stages
@@ -50,8 +50,8 @@ def run(
         require_votes(dev.votes, rubric)
     for name in filter(None, [*settings.labelers, settings.label.judge]):
         settings.judge(name, rubric).warm_up()  # A fault in one stops the run before any is paid.
-    if "sft" in plan:
-        training.check(settings, folder)
+    if set(plan) & set(settings.trainings):
+        sources.check(settings, folder, rubric)
     given = _examples(labels, rubric, study) if labels else None
     if is_new:
         folder.claim()
@@ -68,10 +68,11 @@ def run(
         report.labelers = steps.labelers(stages, settings, rubric, hints, dev, bill)
     if "label" in wanted:
         report.labels = steps.label(stages, settings, rubric, study.only("train").pairs, bill)
-    if "sft" in wanted:
+    if trainings := [stage for stage in settings.trainings if stage in wanted]:
         examples = given or _own_examples(stages, report, rubric)
-        metrics = training.sft(stages, settings, rubric, examples, dev)
-        report.training = metrics["sft"]
+    for stage in trainings:
+        metrics = training.train(stage, stages, settings, rubric, examples, dev)
+        report.training += [{"stage": stage} | row for row in metrics[stage]]
         judges |= {name: name for name in metrics}
     if wanted != plan:
         return None
@@ -81,12 +82,17 @@ def run(
 
 def _plan(config: Config, labels: Files | None, only: str | None, report: Report) -> list[str]:
     """The config's stages, less those that these inputs leave nothing to do."""
-    if labels and "sft" not in config.stages:
-        raise UserError("--labels is for the sft stage, which is not among the config's stages.")
-    if "sft" in config.stages and "label" not in config.stages and not labels:
-        raise UserError("sft needs labels. Add label to the config's stages, or give --labels.")
+    if labels and not config.trainings:
+        raise UserError("--labels is for training, and the config's stages have none.")
+    if config.trainings and "label" not in config.stages and not labels:
+        raise UserError(
+            f"{config.trainings[0]} needs labels. Add label to the config's stages, or give --labels."
+        )
     idle = {"label"} if labels else set()
-    for split, needed_by in (("train", [] if labels else ["label", "sft"]), ("test", ["evaluate"])):
+    for split, needed_by in (
+        ("train", [] if labels else ["label", *config.trainings]),
+        ("test", ["evaluate"]),
+    ):
         if split not in report.pairs and (left_out := [name for name in config.stages if name in needed_by]):
             idle.update(left_out)
             report.notes.append(
@@ -123,6 +129,6 @@ def _own_examples(stages: Stages, report: Report, rubric: Rubric) -> list[Exampl
     if not (report.labels and report.labels.kept):
         raise UserError(
             f"No label was kept; {folder / 'labels.rejected.jsonl'} says why. Lower label.min_confidence, "
-            "or leave label and sft out of the stages."
+            "or leave label and training out of the stages."
         )
     return read_labels(folder / steps.LABELS, rubric)

@@ -143,12 +143,12 @@ def probe_grids(result: Evaluation) -> list[Grid]:
     return grids
 
 
-def seeds_grids(result: Evaluation) -> list[Grid]:
+def seeds_grids(result: Evaluation, title: str = "Over seeds") -> list[Grid]:
     rows = [
         [HEADLINES[key], str(len(item.values)), percent(item.mean), percent(item.deviation)]
         for key, item in (result.seeds or {}).items()
     ]
-    return [Grid("Over seeds", ["", "Runs", "Mean", "Sample deviation"], rows)] if rows else []
+    return [Grid(title, ["", "Runs", "Mean", "Sample deviation"], rows)] if rows else []
 
 
 def slice_grids(result: Evaluation) -> list[Grid]:

@@ -3,6 +3,7 @@
 import base64
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -45,14 +46,15 @@ def render_page(report: Report) -> bytes:
 
 
 def _training_curves(report: Report) -> list[Curve]:
-    curves, steps = [], len(report.training)
-    titles = {"loss": "Training loss", "dev_overall_accuracy": "Dev Overall accuracy"}
-    for key, title in titles.items():
-        if values := {row["step"]: row[key] for row in report.training if row.get(key) is not None}:
-            top, label = (max(values.values()), "{:.2f}") if key == "loss" else (1, "{:.0%}")
-            points = [(step / steps, value / top) for step, value in values.items()]
-            y_ticks = ("0", label.format(top / 2), label.format(top))
-            curves.append(Curve(title, points, "step", ("0", "", str(steps)), y_ticks))
+    curves, titles = [], {"loss": "training loss", "dev_overall_accuracy": "dev Overall accuracy"}
+    for stage, group in groupby(report.training, lambda row: row["stage"]):
+        rows = list(group)
+        for key, title in titles.items():
+            if values := {row["step"]: row[key] for row in rows if row.get(key) is not None}:
+                top, label = (max(values.values()) or 1, "{:.2g}") if key == "loss" else (1, "{:.0%}")
+                points = [(step / len(rows), value / top) for step, value in values.items()]
+                ticks = ("0", "", str(len(rows))), ("0", label.format(top / 2), label.format(top))
+                curves.append(Curve(f"{stage.upper()}: {title}", points, "step", *ticks))
     return curves
 
 

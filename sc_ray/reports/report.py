@@ -31,8 +31,8 @@ class Report(BaseModel):
     best: str = ""
     """The judge in `judge/`, chosen on dev."""
     judges: dict[str, JudgeFigures] = {}
-    seeds: Evaluation | None = None
-    """The trained judges of several seeds on test, pooled."""
+    seeds: dict[str, Evaluation] = {}
+    """For each stage with several seeds, its judges on test, pooled."""
     pairs: dict[str, int]
     """By split."""
     rankings: dict[str, Ranking] = {}
@@ -42,4 +42,5 @@ class Report(BaseModel):
     labelers: dict[str, Labeler] = {}
     labels: LabelSummary | None = None
     training: list[dict[str, Any]] = []
+    """The steps of each stage's first seed."""
     notes: list[str]

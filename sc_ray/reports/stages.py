@@ -101,7 +101,11 @@ def judge_grids(report: Report) -> list[Grid]:
             for name, test in tested.items()
             if test.against
         ),
-        *(seeds_grids(report.seeds) if report.seeds else ()),
+        *(
+            grid
+            for stage, pooled in report.seeds.items()
+            for grid in seeds_grids(pooled, f"{stage} over seeds")
+        ),
         *([Grid("Full replies and --verdicts-only on test", header, rows)] if rows else ()),
         *rationale_grids(tested),
     ]

@@ -22,6 +22,10 @@ Hints follow: how likely listeners are to choose each answer, going by acoustic 
 wrong and do not bind you. Decide by ear, and write as if you had never seen them.
 """
 
+_BRIEF = """\
+An earlier listener's notes on this pair follow. Let them guide you, and write as if you had never seen them.
+"""
+
 # Each clip's column, its heading, and the columns of its language and its transcript.
 _CLIPS = (
     ("reference", "Reference", "source_language", "source_text"),
@@ -60,7 +64,12 @@ def hints_text(rubric: Rubric, hints: Mapping[str, tuple[float, float, float]] |
     return _HINTS + "".join(lines)
 
 
-def user_turn(clips: Mapping[str, Audio], texts: Mapping[str, str], hints: str = "") -> list[str | Audio]:
+def brief_text(label: str) -> str:
+    """What a privileged teacher reads and its student does not."""
+    return f"{_BRIEF}{label}\nThe notes end here.\n"
+
+
+def user_turn(clips: Mapping[str, Audio], texts: Mapping[str, str], aside: str = "") -> list[str | Audio]:
     """Text and audio in turn, starting and ending with text. Clips and texts are keyed by column."""
     parts: list[str | Audio] = []
     text = ""
@@ -69,4 +78,4 @@ def user_turn(clips: Mapping[str, Audio], texts: Mapping[str, str], hints: str =
             spoken_in = f" ({texts[language]})" if language in texts else ""
             parts += [f"{text}{heading}{spoken_in}: ", clips[column]]
             text = f"\nTranscript: {texts[transcript]}\n" if transcript in texts else "\n"
-    return [*parts, f"{text}{hints}Compare A and B."]
+    return [*parts, f"{text}{aside}Compare A and B."]

@@ -72,6 +72,12 @@ def verdict_offsets(text: bytes) -> list[int]:
     return [match.end() for match in re.finditer(rb"\[\[", text)]
 
 
+def final_offset(text: bytes) -> int | None:
+    """Where the Overall verdict starts in a reply of any form, if it has one."""
+    match = re.search(rf"{_lead(OVERALL)}: \[\[(?=.)".encode(), text)
+    return match and match.end()
+
+
 def parse_reply(rubric: Rubric, text: str) -> Reply:
     names = {code.lower(): item.name for code, item in rubric.codes.items()} | {OVERALL: OVERALL}
     _, *parts = _HEADING.split(text)

@@ -31,7 +31,19 @@ _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 class Cluster:
     cpus: int
     gpus: int
+    node_cpus: int
+    """Of the largest node."""
     embedded: bool
+
+
+@dataclass(frozen=True)
+class Seats:
+    """Where a pool's actors go."""
+
+    bundles: tuple[int, ...]
+    """Each actor's bundle in the placement group, if there is one."""
+    gpus: float
+    """For each actor."""
 
 
 def has_cluster() -> bool:
@@ -54,7 +66,10 @@ def cluster() -> Iterator[Cluster]:
             stack.enter_context(_connected() if has_cluster() else _embedded())
         resources = ray.cluster_resources()
         cpus = resources.get(_EMBEDDED) or resources.get("CPU", 0)
-        yield Cluster(int(cpus), int(resources.get("GPU", 0)), embedded=_EMBEDDED in resources)
+        node_cpus = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
+        yield Cluster(
+            int(cpus), int(resources.get("GPU", 0)), int(node_cpus), embedded=_EMBEDDED in resources
+        )
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Errors that are the user's to fix. The command prints them without a traceback."""
 
+from collections.abc import Callable
+
 
 class UserError(Exception):
     """A mistake in the input or the setup. The message names the item, the value and the way out."""
@@ -7,3 +9,12 @@ class UserError(Exception):
 
 class RowError(UserError):
     """One pair cannot be judged. In a batch it becomes that row's `error`, and the rest go on."""
+
+
+def fault_of(work: Callable[..., object], *arguments: object) -> str:
+    """The message of the `RowError` that the work raises, or an empty text."""
+    try:
+        work(*arguments)
+    except RowError as error:
+        return str(error)
+    return ""

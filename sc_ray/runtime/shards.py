@@ -69,18 +69,10 @@ def map_shards(
 def shared(kind: type[Item], *arguments: object) -> Iterator[Item]:
     """One object with async methods, which every worker can call. It lives on this node, near its disk."""
     with cluster():
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+        from sc_ray.runtime.actors import on_this_node
 
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        remote: Any = ray.remote(kind)
-        actor = remote.options(
-            num_cpus=0, max_concurrency=1_000_000, scheduling_strategy=here, enable_task_events=False
-        ).remote(*arguments)
-        try:
+        with on_this_node(kind, *arguments, max_concurrency=1_000_000, enable_task_events=False) as actor:
             yield cast(Item, _Proxy(actor))
-        finally:
-            ray.kill(actor)
 
 
 class _Proxy:

@@ -39,7 +39,7 @@ def align_projector(learner: Learner, ears: Ears, lessons: Sequence[Lesson], rub
     gaps = torch.stack(
         [torch.sub(*(means[item.pair.clips[side]] for side in CANDIDATES)) for item in lessons]
     )
-    verdicts = [parse_reply(rubric, next(iter(lesson.replies))).verdicts for lesson in lessons]
+    verdicts = [parse_reply(rubric, lesson.label).verdicts for lesson in lessons]
 
     embeddings = model.get_input_embeddings().weight
     length = _GAIN * float(embeddings.norm(dim=1).mean()) / len(rubric.names) ** 0.5

@@ -1,32 +1,22 @@
 """Judging the dev pairs with the weights as they are now."""
 
-import torch.distributed as dist
-
 from sc_ray.evaluation.agreement import Agreement, agreement
 from sc_ray.judges.judge import Judgment, votes_table
 from sc_ray.judges.replies import Replier
 from sc_ray.judges.tempering import Temperatures, fit_temperatures
 from sc_ray.judges.trained import BATCH_PAIRS, VLLM_BATCH_PAIRS, TrainedCard
-from sc_ray.model.adapter import Adapter
-from sc_ray.model.batched import BatchedEngine
 from sc_ray.model.ears import Ears
-from sc_ray.model.thinker import Thinker
-from sc_ray.model.vllm_engine import Host, VllmEngine
+from sc_ray.model.vllm_engine import Host
 from sc_ray.runtime.shards import shards_of
-from sc_ray.training.group import gathered, is_first, share
+from sc_ray.training.group import gathered, share
 from sc_ray.training.job import Job
+from sc_ray.training.learner import Learner
+from sc_ray.training.rollouts import current_engine
 
 
-def card_on_dev(
-    job: Job, step: int, thinker: Thinker, ears: Ears, adapter: Adapter, host: Host | None
-) -> TrainedCard:
-    """Every worker judges its share. With a `host`, vLLM writes the replies."""
-    thinker.model.eval()
-    if host and is_first():
-        host.swap(adapter)
-    dist.barrier()
-    engine = VllmEngine(thinker, host) if host else BatchedEngine(thinker)
-    replier = Replier(thinker, engine, job.instructions, ears)
+def card_on_dev(job: Job, step: int, learner: Learner, ears: Ears, host: Host | None) -> TrainedCard:
+    """Every worker judges its share."""
+    replier = Replier(learner.thinker, current_engine(learner, host), job.instructions, ears)
 
     def judged(prose: bool) -> tuple[Agreement, Temperatures]:
         judgments: dict[str, Judgment] = {}

@@ -1,6 +1,7 @@
 """What the training workers are given and what they report. All of it loads without torch."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +13,17 @@ from sc_ray.judges.instructions import Instructions
 from sc_ray.model.base import Weights
 from sc_ray.runtime.store import Store
 from sc_ray.training.lessons import Lesson
-from sc_ray.training.settings import SftSettings
+from sc_ray.training.settings import OpdSettings, SftSettings, TrainSettings
 
 METRICS = "metrics.jsonl"
+
+
+@dataclass(frozen=True)
+class TeacherModel:
+    name: str
+    weights: Weights
+    instructions: Instructions
+    privileged: bool
 
 
 @dataclass(frozen=True)
@@ -27,11 +36,12 @@ class Job:
     """With none, the model is judged and saved as it is."""
     dev_pairs: list[Pair]
     dev_votes: pd.DataFrame
-    settings: SftSettings
+    settings: SftSettings | OpdSettings
     store: Store
     folder: str
     identity: str
     """A checkpoint is resumed only by a job with the same one."""
+    teachers: Sequence[TeacherModel] = ()
 
     @property
     def seed(self) -> int:
@@ -46,13 +56,14 @@ class Started:
     """The steps that a checkpoint holds."""
     skipped: dict[str, str]
     """Why each lesson that cannot be trained on was left out, by pair_id."""
+    device: str
 
 
 Event = Started | Record
 """After `Started`, each step's metrics."""
 
 
-def batches(lessons: list[Lesson], seed: int, settings: SftSettings) -> list[list[Lesson]]:
+def batches(lessons: list[Lesson], seed: int, settings: TrainSettings) -> list[list[Lesson]]:
     """The lessons of each step: every epoch in a new seeded order, the last one cut to its fraction.
 
     A lesson that can be swapped changes sides each epoch, from a side drawn at random.
@@ -63,12 +74,15 @@ def batches(lessons: list[Lesson], seed: int, settings: SftSettings) -> list[lis
         for epoch in range(math.ceil(settings.epochs))
         for number in np.random.default_rng([seed, epoch]).permutation(len(lessons))
     ][: math.ceil(settings.epochs * len(lessons))]
-    return [order[at : at + settings.batch_size] for at in range(0, len(order), settings.batch_size)]
+    starts = range(0, len(order), settings.batch_size)[: settings.max_steps]
+    return [order[at : at + settings.batch_size] for at in starts]
 
 
-def learning_rate(step: int, steps: int, settings: SftSettings) -> float:
-    """A linear warm-up, then cosine decay. Steps count from 1, and none has a rate of 0."""
+def learning_rate(step: int, steps: int, settings: TrainSettings) -> float:
+    """A linear warm-up, then cosine decay or none. Steps count from 1, and none has a rate of 0."""
     warmup = math.ceil(settings.warmup_fraction * steps)
     if step <= warmup:
         return settings.learning_rate * step / warmup
+    if not settings.cosine_decay:
+        return settings.learning_rate
     return settings.learning_rate * (1 + math.cos(math.pi * (step - warmup - 1) / (steps - warmup))) / 2

@@ -1,4 +1,4 @@
-"""One worker's model and optimizer, and its update for any loss that is a sum over reply tokens."""
+"""One worker's model and optimizer, and its update for any loss that is a sum over branches."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -7,24 +7,24 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from sc_ray.model.adapter import attach_adapter, load_merged
-from sc_ray.model.base import Weights
-from sc_ray.model.forward import Branch, Trunk, trees
+from sc_ray.data.tables import Record
+from sc_ray.model.adapter import Adapter, attach_adapter, load_merged
+from sc_ray.model.base import STUDENTS, Weights, require_family
+from sc_ray.model.forward import AnyBranch, Trunk, trees
 from sc_ray.runtime.errors import UserError
-from sc_ray.runtime.weights import fast_dtype
-from sc_ray.training.settings import SftSettings
+from sc_ray.training.hardware import dtype_of, tokens_per_forward
+from sc_ray.training.settings import TrainSettings
 from sc_ray.training.zero import Zero2
 
-Loss = Callable[[Trunk, Sequence[Branch]], torch.Tensor]
-# A CPU is fastest with tensors that stay in its caches, and a GPU with large ones.
-_TOKENS_PER_FORWARD = {"cpu": 1024, "cuda": 8192}
+Loss = Callable[[Trunk, Sequence[AnyBranch]], torch.Tensor]
 
 
 class Learner:
-    def __init__(self, weights: Weights, settings: SftSettings, seed: int, device: torch.device) -> None:
-        dtype = fast_dtype(device) if settings.precision == "auto" else getattr(torch, settings.precision)
-        self.thinker, self._seed = load_merged(weights, dtype, device), seed
-        self._tokens_per_forward = settings.tokens_per_forward or _TOKENS_PER_FORWARD[device.type]
+    def __init__(self, weights: Weights, settings: TrainSettings, seed: int, device: torch.device) -> None:
+        require_family(weights.base, STUDENTS)
+        self._base, self._seed, self._stage = weights.base, seed, settings.stage
+        self._tokens_per_forward = tokens_per_forward(settings, device)
+        self.thinker = load_merged(weights, dtype_of(settings, device), device)
         torch.manual_seed(seed)
         self.adapter = attach_adapter(self.thinker, settings)
         if settings.gradient_checkpointing:
@@ -33,7 +33,10 @@ class Learner:
         self.trainable = {name: w for name, w in self.adapter.named_parameters() if w.requires_grad}
         self.optimizer = Zero2(self.trainable, settings)
 
-    def update(self, step: int, loss: Loss, branches: Sequence[Branch], rate: float) -> tuple[float, float]:
+    def snapshot(self) -> Adapter:
+        return Adapter.of(self.adapter, self._base)
+
+    def update(self, step: int, loss: Loss[AnyBranch], branches: Sequence[AnyBranch], rate: float) -> Record:
         """Returns the loss and the gradient's norm. If either is not finite, no weight changes."""
         # Dropout differs between steps and workers, and is the same when a step is done again.
         torch.manual_seed(int(np.random.default_rng([self._seed, step, dist.get_rank()]).integers(2**63)))
@@ -41,18 +44,18 @@ class Learner:
         norm = self.optimizer.step(rate) if math.isfinite(value) else math.nan
         if not 0 <= norm < math.inf:  # DeepSpeed skips a step whose gradient overflowed.
             raise UserError(
-                f"The loss or its gradient is not finite at step {step}. Lower sft.learning_rate."
+                f"The loss or its gradient is not finite at step {step}. Lower {self._stage}.learning_rate."
             )
-        return value, norm
+        return {"loss": value, "gradient_norm": norm}
 
-    def backward(self, loss: Loss, branches: Sequence[Branch]) -> float:
-        """Leave the gradient of the mean loss per reply token over all workers, and return that loss.
+    def backward(self, loss: Loss[AnyBranch], branches: Sequence[AnyBranch]) -> float:
+        """Leave the gradient of the mean loss per unit over all workers, and return that loss.
 
-        Dividing once, by everyone's tokens, keeps the split across workers and forwards out of the result.
+        Dividing once, by everyone's units, keeps the split across workers and forwards out of the result.
         """
         self.thinker.model.train()
-        tokens = self.thinker.tensor(sum(branch.reply_tokens for branch in branches))
-        dist.all_reduce(tokens)
+        units = self.thinker.tensor(sum(branch.units for branch in branches))
+        dist.all_reduce(units)
 
         def losses() -> Iterator[torch.Tensor]:
             if not branches:
@@ -61,7 +64,7 @@ class Learner:
             trunk = Trunk.grow(self.thinker, branches[0].prompt.system)
             cut = trunk.cut()
             for tree in trees(branches, self._tokens_per_forward):
-                yield loss(cut, tree) * dist.get_world_size() / tokens
+                yield loss(cut, tree) * dist.get_world_size() / units
             if (rest := trunk.rejoin(cut)).requires_grad:
                 yield rest
 

@@ -1,6 +1,6 @@
 """From labels to what the model is shown and taught to write. It loads without torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sc_ray.data.pairs import Pair
@@ -11,7 +11,7 @@ from sc_ray.rubric.prompt import system_prompt
 from sc_ray.rubric.reply import Reply, write_reply
 from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime.store import fingerprint
-from sc_ray.training.settings import SftSettings
+from sc_ray.training.settings import SftSettings, TrainSettings
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Lesson:
     """Each with its weight in the loss."""
     swapped: "Lesson | None" = None
     """With B presented first, if that is wanted and the prose allows it."""
+
+    @property
+    def label(self) -> str:
+        return next(iter(self.replies))
 
 
 def chosen(examples: Sequence[Example], fraction: float) -> list[Example]:
@@ -52,8 +56,18 @@ def lesson_of(example: Example, instructions: Instructions, settings: SftSetting
         )
         return {full: 1} | ({bare: settings.bare_weight} if settings.bare_weight else {})
 
-    pair = instructions.shown(example.pair)
     reply = _trimmed(example.reply, instructions.has_summary, instructions.has_rationales)
+    return _lesson(instructions.shown(example.pair), reply, texts, settings)
+
+
+def whole_lesson(example: Example, rubric: Rubric, settings: TrainSettings) -> Lesson:
+    """With nothing left out, since a student and its teachers may each read other parts."""
+    return _lesson(example.pair, example.reply, lambda reply: {write_reply(rubric, reply): 1}, settings)
+
+
+def _lesson(
+    pair: Pair, reply: Reply, texts: Callable[[Reply], dict[str, float]], settings: TrainSettings
+) -> Lesson:
     other = mirrored(reply) if settings.swap_sides else None
     return Lesson(pair, texts(reply), Lesson(pair.swapped(), texts(other)) if other else None)
 

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Protocol
 
 import torch
 import torch.distributed as dist
@@ -12,7 +13,6 @@ from safetensors.torch import load, save
 from sc_ray.data.tables import Record
 from sc_ray.judges.saved import save_judge
 from sc_ray.judges.trained import TrainedCard
-from sc_ray.model.adapter import Adapter
 from sc_ray.model.ears import Ears
 from sc_ray.model.prompts import Prompter
 from sc_ray.model.vllm_engine import Host
@@ -25,16 +25,40 @@ from sc_ray.training.job import Event, Job, Started, batches, learning_rate
 from sc_ray.training.learner import Learner
 from sc_ray.training.lessons import Lesson
 from sc_ray.training.metrics import MetricsLog
-from sc_ray.training.sft import labelled_branch, sft_loss
+from sc_ray.training.opd import Distillation
+from sc_ray.training.settings import SftSettings
+from sc_ray.training.sft import Supervision
+from sc_ray.training.teacher import Teacher
 
 
-def train(job: Job, device: torch.device, report: Callable[[Event], None], host: Host | None = None) -> None:
+class Objective(Protocol):
+    """What sets the stages apart: where the replies come from, and the loss."""
+
+    def faults(self, lessons: Sequence[Lesson]) -> list[str]:
+        """Why each cannot be trained on, or an empty text."""
+
+    def step(self, step: int, lessons: Sequence[Lesson], rate: float) -> Record:
+        """Update the weights with this worker's share of a batch, and return the step's metrics."""
+
+
+def train(
+    job: Job,
+    device: torch.device,
+    report: Callable[[Event], None],
+    host: Host | None = None,
+    teachers: Sequence[Teacher] = (),
+) -> None:
     """Leaves the judge that is best on dev in the job's folder. Only the first worker reports and writes."""
     settings = job.settings
     learner = Learner(job.weights, settings, job.seed, device)
     ears = Ears(learner.thinker, job.store)
     prompter = Prompter(learner.thinker, ears, job.instructions.system_prompt)
-    lessons, skipped = _usable(job, ears, prompter)
+    objective: Objective = (
+        Supervision(learner, prompter, settings)
+        if isinstance(settings, SftSettings)
+        else Distillation(learner, prompter, job.instructions, settings, teachers, host)
+    )
+    lessons, skipped = _usable(job, ears, objective)
     schedule = batches(lessons, job.seed, settings)
     steps = len(schedule)
     evaluations = {math.ceil(steps * n / settings.evaluations) for n in range(1, settings.evaluations + 1)}
@@ -44,20 +68,19 @@ def train(job: Job, device: torch.device, report: Callable[[Event], None], host:
     done = len(so_far.metrics)
     if done:
         learner.optimizer.restore(load(so_far.state), done)
-    elif lessons and settings.align_projector:
+    elif lessons and isinstance(settings, SftSettings) and settings.align_projector:
         align_projector(learner, ears, lessons, job.instructions.rubric)
     dist.barrier()  # All have read the checkpoint before the first replaces it.
     if is_first():
         log = MetricsLog(job.folder)
         log.write(so_far.metrics, now=True)
         _save_best(job, so_far)
-        report(Started(steps, done, skipped))
+        report(Started(steps, done, skipped, device.type))
 
     def evaluate(step: int) -> Record:
-        adapter = Adapter.of(learner.adapter, job.weights.base)
-        card = card_on_dev(job, step, learner.thinker, ears, adapter, host)
+        card = card_on_dev(job, step, learner, ears, host)
         if is_first() and (so_far.best is None or card.dev.rank() >= so_far.best.dev.rank()):
-            so_far.best, so_far.best_adapter = card, adapter.files()
+            so_far.best, so_far.best_adapter = card, learner.snapshot().files()
             _save_best(job, so_far)
         return _figures(card)
 
@@ -65,9 +88,7 @@ def train(job: Job, device: torch.device, report: Callable[[Event], None], host:
         evaluate(0)
     for step, batch in enumerate(schedule[done:], done + 1):
         began, rate = time.perf_counter(), learning_rate(step, steps, settings)
-        branches = [labelled_branch(prompter, lesson, settings) for lesson in share(batch)]
-        loss, norm = learner.update(step, sft_loss, branches, rate)
-        row = {"step": step, "loss": loss, "gradient_norm": norm, "learning_rate": rate}
+        row = {"step": step, **objective.step(step, share(batch), rate), "learning_rate": rate}
         row["seconds"] = time.perf_counter() - began
         so_far.metrics.append(row | evaluate(step) if step in evaluations else row)
 
@@ -93,20 +114,17 @@ def _figures(card: TrainedCard) -> Record:
     }
 
 
-def _usable(job: Job, ears: Ears, prompter: Prompter) -> tuple[list[Lesson], dict[str, str]]:
+def _usable(job: Job, ears: Ears, objective: Objective) -> tuple[list[Lesson], dict[str, str]]:
     """Encode each clip on one worker, then find the lessons that cannot be trained on."""
     pairs = [*(lesson.pair for lesson in job.lessons), *job.dev_pairs] if ears.is_frozen else []
     for clip in share(list(dict.fromkeys(clip for pair in pairs for clip in pair.clips.values()))):
         with suppress(RowError):
             ears.hear(clip)
     dist.barrier()
-    faults = {}
-    for number, lesson in share(list(enumerate(job.lessons))):
-        try:
-            for side in filter(None, (lesson, lesson.swapped)):
-                labelled_branch(prompter, side, job.settings)
-        except RowError as error:
-            faults[number] = str(error)
+    mine = share(list(enumerate(job.lessons)))
+    sides = [(number, side) for number, lesson in mine for side in (lesson.swapped, lesson) if side]
+    found = objective.faults([side for _, side in sides])
+    faults = {number: fault for (number, _), fault in zip(sides, found, strict=True) if fault}
     faults = dict(sorted(gathered(faults).items()))
     if faults and len(faults) == len(job.lessons):
         raise UserError(f"No label can be trained on. The first: {faults[0]}")

@@ -1,14 +1,34 @@
 """Supervised fine-tuning: the replies are the labels, and the loss is their negative log-likelihood."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 
+from sc_ray.data.tables import Record
 from sc_ray.model.forward import Branch, Trunk, reply_logprobs
 from sc_ray.model.prompts import Prompter
-from sc_ray.runtime.errors import RowError
+from sc_ray.runtime.errors import RowError, fault_of
 from sc_ray.training.lessons import Lesson
 from sc_ray.training.settings import SftSettings
+
+if TYPE_CHECKING:
+    from sc_ray.training.learner import Learner
+
+
+@dataclass(frozen=True)
+class Supervision:
+    learner: "Learner"
+    prompter: Prompter
+    settings: SftSettings
+
+    def faults(self, lessons: Sequence[Lesson]) -> list[str]:
+        return [fault_of(labelled_branch, self.prompter, lesson, self.settings) for lesson in lessons]
+
+    def step(self, step: int, lessons: Sequence[Lesson], rate: float) -> Record:
+        branches = [labelled_branch(self.prompter, lesson, self.settings) for lesson in lessons]
+        return self.learner.update(step, sft_loss, branches, rate)
 
 
 def labelled_branch(prompter: Prompter, lesson: Lesson, settings: SftSettings) -> Branch:

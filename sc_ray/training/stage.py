@@ -1,4 +1,4 @@
-"""The SFT stage: train on Ray, and show how it goes."""
+"""A training stage: train on Ray, and show how it goes."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -7,31 +7,43 @@ from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime.cluster import cluster
 from sc_ray.runtime.progress import note, progress
 from sc_ray.training.job import Event, Job, Started
+from sc_ray.training.placement import Plan, Vllm, plan
+from sc_ray.training.settings import PlacementSettings
 
 
-def train_judge(job: Job, generation: GenerationSettings) -> dict[str, str]:
+def train_judge(job: Job, generation: GenerationSettings, placement: PlacementSettings) -> dict[str, str]:
     """Returns why each label that cannot be trained on was left out, by pair_id."""
     if job.settings.swap_sides and (fixed := sum(not lesson.swapped for lesson in job.lessons)):
         note(
             f"{fixed} of {len(job.lessons)} labels keep their order: their prose cannot be mirrored for sure."
         )
+    vllm: Vllm = "if_room" if generation.uses_vllm(when_auto=True) else "never"
     with cluster() as resources, ExitStack() as bars:
+        from sc_ray.training.helpers import helpers, reserved
         from sc_ray.training.workers import train_on_ray
 
-        display = _Display(bars)
-        train_on_ray(job, resources, generation, display)
+        planned = plan(resources, job.settings, placement, "always" if generation.engine == "vllm" else vllm)
+        display = _Display(bars, planned)
+        with (
+            reserved(planned, resources, job.settings.stage, placement.wait_seconds) as site,
+            helpers(job, planned, site, generation) as started,
+        ):
+            train_on_ray(job, planned, resources.embedded, started, display)
     return display.skipped
 
 
 class _Display:
-    def __init__(self, bars: ExitStack) -> None:
-        self._bars = bars
+    def __init__(self, bars: ExitStack, planned: Plan) -> None:
+        self._bars, self._planned = bars, planned
         self._advance: Callable[[int], None]
         self.skipped: dict[str, str] = {}
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Started):
             self.skipped = event.skipped
+            note(f"Running {self._planned}.")
+            if self._planned.gpus and event.device == "cpu":
+                note("Ray counts GPUs that torch cannot use, so the work is done on CPUs.")
             if event.skipped:
                 first = next(iter(event.skipped.values()))
                 note(f"{len(event.skipped)} labels cannot be trained on and are left out. The first: {first}")

@@ -16,7 +16,7 @@ from deepspeed.utils import (
     safe_set_full_optimizer_state,
 )
 
-from sc_ray.training.settings import SftSettings
+from sc_ray.training.settings import TrainSettings
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
@@ -29,7 +29,7 @@ class _GlooCpu(CPU_Accelerator):
 
 
 class Zero2:
-    def __init__(self, named: Mapping[str, torch.nn.Parameter], settings: SftSettings) -> None:
+    def __init__(self, named: Mapping[str, torch.nn.Parameter], settings: TrainSettings) -> None:
         self._named, parameters = named, list(named.values())
         logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
         if parameters[0].device.type == "cpu":

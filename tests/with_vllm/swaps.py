@@ -14,7 +14,8 @@ from sc_ray.model.generation import Decoding, Draw
 from sc_ray.model.settings import GenerationSettings
 from sc_ray.model.vllm_actors import vllm_actors
 from sc_ray.model.vllm_engine import VllmEngine
-from sc_ray.runtime.cluster import cluster
+from sc_ray.runtime.actors import Site
+from sc_ray.runtime.cluster import Seats, cluster
 from tests.island import add_node
 from tests.stock import EVERYTHING, INSTRUCTIONS, PAIRS, SYSTEM, logprobs_of, prompts_of, tuned
 
@@ -43,11 +44,15 @@ def gap(engine, thinker, trainer):
 def main(base):
     weights = Weights(base).then(Adapter.of(tuned(base, 9)[1], base).files())
     node = add_node("--num-cpus=1", "--num-gpus=1")  # Declared, so that each node gets one actor.
-    with cluster(), vllm_actors(2, True, weights, RANK, GenerationSettings()) as actors:
+    with (
+        cluster(),
+        vllm_actors(Seats((0, 1), 1), Site(None, 1, 60), weights, RANK, GenerationSettings()) as actors,
+    ):
         earlier = tuned(base, 9)[0]
         assert gap(VllmEngine(earlier, actors), earlier, earlier) < 1e-3
         nodes = [
-            h.__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id()) for h in actors.handles
+            h.__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id())
+            for h in actors.pool.handles
         ]
         assert len(set(ray.get(nodes))) == 2
         for seed, modules in enumerate([{}, {}, {"train_language": False}, EVERYTHING]):
@@ -56,6 +61,9 @@ def main(base):
             assert gap(engine, thinker, thinker) > 0.01  # It still has the last adapter.
             actors.swap(Adapter.of(adapter, base))
             assert gap(engine, thinker, thinker) < 1e-3
+
+        ray.kill(actors.pool.handles[0], no_restart=False)
+        assert gap(engine, thinker, thinker) < 1e-3  # The restarted one has the latest adapter.
 
         for prose in (True, False):
             decoding, prompts = Decoding(INSTRUCTIONS.grammar(prose), is_form=not prose), prompts_of(thinker)

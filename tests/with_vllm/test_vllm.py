@@ -28,7 +28,7 @@ def test_a_run_judges_dev_and_test_on_vllm_as_transformers_does(island, run_comm
     sets = f"sft={{{brief}, rationales: false, reference_summary: false, train_projector: true}}"
     with island.start(*run_command, *VLLM, "--set", sets) as process:
         wait_for(process, "Step ")
-        assert any("VllmHost" in " ".join(other.cmdline()) for other in island.processes())
+        assert any("ray::vLLM" in " ".join(other.cmdline()) for other in island.processes())
         assert island.open_ports() == []
         output = process.communicate()[0]
     assert process.returncode == 0, output

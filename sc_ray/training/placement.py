@@ -1,0 +1,84 @@
+"""Where a training's workers, teachers and vLLM actors go. It is a pure function of the cluster's size."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from sc_ray.runtime.cluster import Cluster, Seats
+from sc_ray.training.settings import OpdSettings, PlacementSettings, TrainSettings
+
+Vllm = Literal["never", "if_room", "always"]
+# Ray packs fractions onto as few GPUs as it can. Reserving over half of every GPU first spreads the
+# helpers, and leaves each GPU room for exactly one worker.
+_HELPERS_PART = 0.75
+_NONE = Seats((), 0)
+
+
+@dataclass(frozen=True)
+class Plan:
+    workers: int
+    worker_cpus: int
+    worker_gpus: float
+    bundles: tuple[float, ...]
+    """The part of a GPU that each bundle of the helpers' placement group holds."""
+    teachers: tuple[Seats, ...]
+    generation: Seats
+
+    @property
+    def gpus(self) -> int:
+        return len(self.bundles) + self.workers * (self.worker_gpus == 1)
+
+    @property
+    def is_shared(self) -> bool:
+        return 0 < self.worker_gpus < 1
+
+    def __str__(self) -> str:
+        parts = [_count(self.workers, "training worker")]
+        parts += [f"{_count(len(seats.bundles), 'actor')} of teacher {n}" for n, seats in self._teachers()]
+        parts += [_count(len(self.generation.bundles), "vLLM actor")] * bool(self.generation.bundles)
+        gpus = _count(self.gpus, "shared GPU" if self.is_shared else "GPU")
+        return f"{', '.join(parts)} on {gpus if self.gpus else 'CPUs'}"
+
+    def _teachers(self) -> enumerate[Seats]:
+        return enumerate(self.teachers, 1)
+
+    def missing(self, cpus: int, gpus: int) -> str:
+        """What these resources lack, in words. Empty if they are enough."""
+        short = {"more GPU": self.gpus - gpus, "more CPU": self.workers * self.worker_cpus - cpus}
+        return " and ".join(_count(number, name) for name, number in short.items() if number > 0)
+
+
+def plan(cluster: Cluster, settings: TrainSettings, placement: PlacementSettings, vllm: Vllm) -> Plan:
+    """The helpers get their GPUs first, and the workers take the rest. It may need more than there is."""
+    replicas = (
+        [teacher.replicas for teacher in settings.teachers] if isinstance(settings, OpdSettings) else []
+    )
+    workers, gpus = settings.workers, placement.gpus or cluster.gpus
+    asked = 0 if vllm == "never" else placement.vllm_actors or int(vllm == "always")
+    gains = asked > 0 or (vllm != "never" and bool(replicas))  # SFT generates only to judge dev.
+
+    if not gpus:  # Helpers and workers take turns, so they use the same cores.
+        workers = workers or 1
+        *teachers, generation = (Seats((0,) * count, 0) for count in [*replicas, asked])
+        cpus = max(1, min(cluster.node_cpus, cluster.cpus) // workers)
+        return Plan(workers, cpus, 0, (), tuple(teachers), generation)
+
+    if placement.share_gpus and (kinds := len(replicas) + gains):
+        everywhere = Seats(tuple(range(max(gpus, workers or 0))), _HELPERS_PART / kinds)
+        bundles, teachers = (_HELPERS_PART,) * len(everywhere.bundles), [everywhere] * len(replicas)
+        return Plan(
+            workers or gpus, 1, 1 - _HELPERS_PART, bundles, tuple(teachers), everywhere if gains else _NONE
+        )
+
+    left = gpus - sum(replicas)
+    spare = left - workers if workers else min(left - 1, math.ceil(left / 4)) * gains
+    actors = asked if vllm == "never" or placement.vllm_actors else max(asked, spare)
+    seats, taken = [], 0
+    for count in [*replicas, actors]:
+        seats.append(Seats(tuple(range(taken, taken + count)), 1))
+        taken += count
+    return Plan(workers or max(1, gpus - taken), 1, 1, (1,) * taken, tuple(seats[:-1]), seats[-1])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
