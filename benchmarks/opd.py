@@ -32,10 +32,14 @@ def opd(shapes: tuple[Shape, ...] = ("small", "wide"), steps: int = 2, batch: in
         print(f"{shape}, the paper's way: {theirs}")
         print(f"{shape}: {theirs.step_seconds / ours.step_seconds:.2f} times as fast", flush=True)
         ours.require_agreement(theirs)
-        lengths = [fmean(row["reply_tokens"] for row in side.rows[1:]) for side in (ours, theirs)]
-        if lengths[0] < 0.97 * lengths[1]:
-            raise SystemExit(f"Our replies are shorter: {lengths[0]:.0f} tokens against {lengths[1]:.0f}.")
+        if any(row["reply_tokens"] != REPLY_TOKENS for row in ours.rows + theirs.rows):
+            raise SystemExit(f"A reply has fewer than {REPLY_TOKENS} tokens.")
     print_result(ours.step_seconds, theirs.step_seconds, "batch 1, generate and full logits")
+
+
+def _never_ending(student, end: int) -> None:
+    """An untrained model would end its reply anywhere."""
+    student.lm_head.weight.data[end] = 0
 
 
 def _ours(model: Path, work: Work, settings: OpdSettings, folder: Path) -> list[dict]:
@@ -56,6 +60,7 @@ def _ours(model: Path, work: Work, settings: OpdSettings, folder: Path) -> list[
             return super().states(attempts)
 
     learner, store = lone_learner(model, settings, folder), Store(f"{folder}/store")
+    _never_ending(learner.thinker.model, learner.thinker.vocabulary.eos_token)
     instructions = Instructions(rubric=paper_rubric(), system_prompt=work.system, evidence_characters=0)
     teacher = Watched(
         TeacherModel("base", Weights(str(model)), instructions, True), str(model), settings, store
@@ -86,6 +91,7 @@ def _papers(model: Path, work: Work, settings: OpdSettings, first_replies: list[
         get_peft_model(student, lora, autocast_adapter_dtype=False),
         Processor(model, work.system),
     )
+    _never_ending(student, end := processor.tokenizer.convert_tokens_to_ids("<|im_end|>"))
     weights = [weight for weight in student.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(
         weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
@@ -100,7 +106,7 @@ def _papers(model: Path, work: Work, settings: OpdSettings, first_replies: list[
                     **on_device(inputs, student),
                     do_sample=False,
                     max_new_tokens=2 if step == 1 else settings.reply_tokens,
-                    eos_token_id=processor.tokenizer.convert_tokens_to_ids("<|im_end|>"),
+                    eos_token_id=end,
                 )
             reply = (
                 first_replies[number] if step == 1 else written[0, inputs["input_ids"].shape[1] :].tolist()

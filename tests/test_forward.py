@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 
 from sc_ray.model import attention, forward, head
+from sc_ray.model.adapter import CpuDropout
 from sc_ray.model.base import Weights
 from sc_ray.training.sft import sft_loss
 from tests.stock import (
@@ -50,8 +51,8 @@ def test_loss_and_gradients_equal_the_stock_models(tiny, case, monkeypatch):
     for checkpointing in (False, True):
         if checkpointing:
             thinker.model.gradient_checkpointing_enable({"use_reentrant": False})
-        for plain_scores in (0, 2**30):  # Both attention kernels.
-            monkeypatch.setattr(attention, "_PLAIN_SCORES", plain_scores)
+        for kernel in (attention._fused, attention._blocked):
+            monkeypatch.setattr(attention, "_causal", kernel)
             adapter.zero_grad()
             layer_runs.clear()
             trunk = forward.Trunk.grow(thinker, branches[0].prompt.system)
@@ -65,6 +66,15 @@ def test_loss_and_gradients_equal_the_stock_models(tiny, case, monkeypatch):
             assert_same_gradients(
                 {name: weight.grad for name, weight in trainable(adapter).items()}, expected
             )
+
+
+def test_dropout_drops_its_share_keeps_the_mean_and_follows_torchs_seed():
+    dropout, ones = CpuDropout(0.2), torch.ones(301, 303)
+    first, again = (torch.manual_seed(0) and dropout(ones) for _ in range(2))
+    assert first.unique().tolist() == [0, 1.25]
+    assert first.mean() == pytest.approx(1, abs=0.01)
+    assert first.equal(again) and not first.equal(dropout(ones))
+    assert dropout.eval()(ones) is ones
 
 
 def test_shared_tokens_are_in_the_row_once(tiny):

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from peft.tuners.lora import LoraLayer
 from safetensors.torch import load, save
 from torch import Tensor
 
@@ -36,7 +38,23 @@ def attach_adapter(thinker: Thinker, settings: AdapterSettings) -> PeftModel:
         target_modules="|".join(name for name, is_on in chosen.items() if is_on) or "dummy-target-modules",
         modules_to_save=[_PROJECTOR] if settings.train_projector is True else None,
     )
-    return get_peft_model(thinker.model, config, autocast_adapter_dtype=False)
+    adapter = get_peft_model(thinker.model, config, autocast_adapter_dtype=False)
+    if settings.lora_dropout and thinker.model.device.type == "cpu":
+        for layer in [module for module in adapter.modules() if isinstance(module, LoraLayer)]:
+            layer.lora_dropout["default"] = CpuDropout(settings.lora_dropout)
+    return adapter
+
+
+class CpuDropout(torch.nn.Dropout):
+    """Torch draws a CPU's mask one number at a time, which would take a fifth of a step."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not self.training:
+            return inputs
+        # Seeded by torch's generator, which gradient checkpointing winds back.
+        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(inputs.numel() // 4 + 1)
+        kept = bits.view(np.uint16)[: inputs.numel()] >= round(self.p * 2**16)
+        return inputs * torch.from_numpy(kept.view(np.uint8)).view(inputs.shape) * (1 / (1 - self.p))
 
 
 @dataclass(frozen=True)

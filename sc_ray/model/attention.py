@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface
 
 IMPLEMENTATION = "sc_ray_layout"
 _CACHE_GROWTH = 24
-# On a CPU, plain bfloat16 products are over twice as fast as the fused kernel, but they keep every score.
-_PLAIN_SCORES = 2**19
+_BLOCK_QUERIES = 128
 
 
 class Layout(Protocol):
@@ -69,15 +69,33 @@ class Tree:
 
 def _causal(query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
     """The queries belong to the last of the keys."""
-    _, heads, queries, width = query_BHTD.shape
-    _, key_heads, keys, _ = key_BKTD.shape
-    if query_BHTD.device.type == "cpu" and queries * keys <= _PLAIN_SCORES:
-        future = query_BHTD.new_full((queries, keys), -torch.inf).triu(keys - queries + 1)
-        grouped = query_BHTD.reshape(key_heads, -1, width)
-        scores = future.repeat(heads // key_heads, 1).baddbmm(grouped, key_BKTD[0].mT, alpha=width**-0.5)
-        return (scores.softmax(dim=-1) @ value_BKTD[0]).reshape(query_BHTD.shape)
-    key, value = (item.repeat_interleave(heads // key_heads, dim=1) for item in (key_BKTD, value_BKTD))
-    return scaled_dot_product_attention(query_BHTD, key, value, causal_lower_right(queries, keys))
+    return (_blocked if query_BHTD.device.type == "cpu" else _fused)(query_BHTD, key_BKTD, value_BKTD)
+
+
+def _fused(query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
+    group = query_BHTD.shape[1] // key_BKTD.shape[1]
+    key, value = (item.repeat_interleave(group, dim=1) for item in (key_BKTD, value_BKTD))
+    mask = causal_lower_right(query_BHTD.shape[2], key.shape[2])
+    return scaled_dot_product_attention(query_BHTD, key, value, mask)
+
+
+def _blocked(query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
+    """On a CPU, plain products are twice as fast as the fused kernel, even when done again in backward."""
+    seen, outputs = key_BKTD.shape[2] - query_BHTD.shape[2], []
+    for block_HTD in query_BHTD[0].split(_BLOCK_QUERIES, dim=1):
+        seen += block_HTD.shape[1]
+        inputs = block_HTD, key_BKTD[0, :, :seen], value_BKTD[0, :, :seen]
+        outputs.append(checkpoint(_plain, *inputs, use_reentrant=False, preserve_rng_state=False))
+    return torch.cat(outputs, dim=1)[None]
+
+
+def _plain(query_HTD: Tensor, key_KTD: Tensor, value_KTD: Tensor) -> Tensor:
+    _, queries, width = query_HTD.shape
+    scores = (query_HTD * width**-0.5).reshape(len(key_KTD), -1, width) @ key_KTD.mT
+    # Masked in place and unseen by autograd, which would copy. Softmax gives those scores no gradient.
+    newest = scores.detach().unflatten(1, (-1, queries))[..., -queries:]
+    newest += scores.new_full((queries, queries), -torch.inf).triu(1)
+    return (scores.softmax(dim=-1) @ value_KTD).reshape(query_HTD.shape)
 
 
 class Cache:
