@@ -23,19 +23,23 @@ def test_stock_vllm_loads_an_export(island, tiny, tmp_path):
     island.run(sys.executable, "-m", "tests.with_vllm.exported", tiny, tmp_path)
 
 
-def test_a_run_judges_dev_and_test_on_vllm_as_transformers_does(island, run_command, study, tmp_path):
-    brief = "epochs: 1, batch_size: 4, learning_rate: 0.002, lora_rank: 8, evaluations: 1, precision: float32"
-    sets = f"sft={{{brief}, rationales: false, reference_summary: false, train_projector: true}}"
-    with island.start(*run_command, *VLLM, "--set", sets) as process:
-        wait_for(process, "Step ")
+def test_a_run_distils_and_judges_on_vllm_as_transformers_does(island, run_command, study, tmp_path):
+    opd = "max_steps: 3, batch_size: 3, workers: 2, reply_tokens: 8, learning_rate: 0.002, lora_rank: 8"
+    sets = [
+        f"opd={{{opd}, evaluations: 1, precision: float32, train_projector: true, teachers: [model: base]}}",
+        "sft={rationales: false, reference_summary: false}",
+        "stages=[measure, calibrate, label, opd, evaluate]",
+    ]
+    with island.start(*run_command, *VLLM, *(f"--set={each}" for each in sets)) as process:
+        wait_for(process, "Running 2 training workers, 1 actor of teacher 1, 1 vLLM actor on CPUs")
         assert any("ray::vLLM" in " ".join(other.cmdline()) for other in island.processes())
         assert island.open_ports() == []
         output = process.communicate()[0]
     assert process.returncode == 0, output
     assert (island.processes(), island.packets_sent()) == ([], 0)
-    judge, tables = tmp_path / "run" / "sft" / "judge", [study / "pairs.csv", study / "votes.csv"]
+    judge, tables = tmp_path / "run" / "opd" / "judge", [study / "pairs.csv", study / "votes.csv"]
     expected = sc_ray.judge(tables[0], judge, split="test")
-    assert pd.read_csv(tmp_path / "run" / "evaluate" / "sft.csv").p_a.tolist() == pytest.approx(
+    assert pd.read_csv(tmp_path / "run" / "evaluate" / "opd.csv").p_a.tolist() == pytest.approx(
         expected.p_a.tolist(), abs=2e-3
     )
     sc_ray.judge(tables[0], judge, tmp_path / "dev.csv", split="dev")
