@@ -1,11 +1,11 @@
-"""Distillation on a cluster of one declared GPU, which gains a node with two more and then loses it."""
+"""Distillation on a cluster of three declared GPUs, which gains a node with three more and then loses it."""
 
 import os
 import signal
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -25,9 +25,13 @@ from tests.island import add_node
 from tests.jobs import opd_job
 
 
-def planned(job, **placement):
+@contextmanager
+def placed(job, **options):
     with cluster() as resources:
-        return plan(resources, job.settings, PlacementSettings(**placement), "never"), resources
+        planned = plan(resources, job.settings, placement := PlacementSettings(**options), "never")
+        with reserved(planned, resources, job.settings, placement) as (site, hand_over):
+            hand_over()
+            yield planned, site
 
 
 def inside(actors, look):
@@ -39,16 +43,11 @@ def gpu(_=None):
 
 
 def distil_while_the_cluster_grows_and_a_teacher_dies(job):
-    with pytest.raises(
-        UserError, match=r"on 3 GPUs. After 1 s of waiting, it needs 2 more GPUs than are free"
-    ):
-        ExitStack().enter_context(reserved(*planned(job), "opd", 1))
-    nodes, (spread, small) = [], planned(job)
-    threading.Timer(1, lambda: nodes.append(add_node("--num-cpus=2", "--num-gpus=2"))).start()
-    with (
-        reserved(spread, small, "opd", 120) as site,
-        helpers(job, spread, site, GenerationSettings()) as started,
-    ):
+    with pytest.raises(UserError, match=r"on 4 GPUs. After 1 s of waiting, it needs 1 more GPU than"):
+        ExitStack().enter_context(placed(job, wait_seconds=1))
+    nodes = []
+    threading.Timer(1, lambda: nodes.append(add_node("--num-cpus=3", "--num-gpus=3"))).start()
+    with placed(job) as (spread, site), helpers(job, spread, site, GenerationSettings()) as started:
         first, second = (teacher.pool for teacher in started["teachers"])
         assert inside(first, gpu) != inside(second, gpu)
         [pid] = inside(first, lambda _: os.getpid())
@@ -64,28 +63,24 @@ def distil_while_the_cluster_grows_and_a_teacher_dies(job):
 
 
 def share_every_gpu_and_lose_a_node(job, node):
-    shared, resources = planned(job, share_gpus=True)
     with (
-        reserved(shared, resources, "opd", 5) as site,
-        pool("Teacher 1", dict, shared.teachers[0], site) as first,
-        pool("Teacher 2", dict, shared.teachers[1], site) as second,
+        placed(job, share_gpus=True, wait_seconds=10) as (shared, site),
+        pool("Teacher 1", dict, shared.teachers[0], site) as teacher,
     ):
-        group = ray.util.placement_group([worker_resources(shared)] * shared.workers)  # As Ray Train asks.
-        where = ray.remote(num_gpus=shared.worker_gpus)(gpu)
-        workers = [
-            where.options(placement_group=group, placement_group_bundle_index=n).remote() for n in range(3)
-        ]
-        assert len(set(inside(first, gpu))) == 3
-        assert set(inside(first, gpu)) == set(inside(second, gpu)) == set(ray.get(workers))
+        group = ray.util.placement_group([worker_resources(shared)] * 6)  # As Ray Train asks.
+        where = ray.remote(num_gpus=shared.worker_gpus)(gpu).options
+        workers = [where(placement_group=group, placement_group_bundle_index=n).remote() for n in range(6)]
+        assert len(set(inside(teacher, gpu))) == 6
+        assert set(inside(teacher, gpu)) == set(ray.get(workers))
         node.terminate()
         while sum(each["Alive"] for each in ray.nodes()) > 1:
             time.sleep(0.2)
-        with pytest.raises(UserError, match="A node was lost, and Teacher 1 found no other GPU in 5 s"):
-            first.map("fromkeys", [1, 2, 3])
+        with pytest.raises(UserError, match="A node was lost, and Teacher 1 found no other GPU in 10 s"):
+            teacher.map("fromkeys", range(6))
 
 
 if __name__ == "__main__":
     base, qwen3, folder = sys.argv[1:]
     with cluster():
-        job = opd_job(Path(folder), base, Weights(base), Weights(qwen3), epochs=3)
+        job = opd_job(Path(folder), base, Weights(base), Weights(qwen3), epochs=3, workers=2)
         share_every_gpu_and_lose_a_node(job, distil_while_the_cluster_grows_and_a_teacher_dies(job))

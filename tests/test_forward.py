@@ -68,6 +68,16 @@ def test_loss_and_gradients_equal_the_stock_models(tiny, case, monkeypatch):
             )
 
 
+def test_bfloat16_attention_stands_keys_as_large_as_qwens():
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(1, heads, 200, 64) for heads in (4, 2, 2))
+    query[..., :4] += 30
+    key[..., :4] += 30
+    inputs = [part.bfloat16() for part in (query, key, value)]
+    exact = attention._fused(*(part.double() for part in inputs))
+    assert (attention._blocked(*inputs) - exact).norm() < 0.01 * exact.norm()
+
+
 def test_dropout_drops_its_share_keeps_the_mean_and_follows_torchs_seed():
     dropout, ones = CpuDropout(0.2), torch.ones(301, 303)
     first, again = (torch.manual_seed(0) and dropout(ones) for _ in range(2))

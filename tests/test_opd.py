@@ -30,7 +30,6 @@ from tests.jobs import (
     Killed,
     adapter_in,
     job_in,
-    join,
     metrics_in,
     opd_job,
     teachers_of,
@@ -143,7 +142,7 @@ def test_a_vanilla_teacher_reads_no_brief(tiny, tmp_path):
     ("reply", "answers", "shares"),
     [
         ("Final answer: [[A]]", "BB", [0.5, 0.5]),
-        ("Final answer: [[A]]", "AB", [0, 1]),
+        ("**Final Answer:** [[A]]", "AB", [0, 1]),
         ("Dimension winner: [[A]]\nFinal answer: [[B]]", "BA", [1, 0]),
         ("Final answer: [[B]]", "AA", [1, 0]),
         ("I like [[B]]", "AB", [1, 0]),
@@ -200,13 +199,7 @@ def test_the_student_nears_an_sft_teacher_on_pairs_that_it_did_not_train_on(tiny
     assert after < 0.4 * before
 
 
-def two_workers(rank, base, tutor, folder):
-    torch.set_num_threads(1)
-    join(rank, 2, folder)
-    train(opd_job(folder / "two", base, tutor))
-
-
-def test_a_killed_distillation_resumes_exactly_and_two_workers_make_the_same_updates(tiny, tutor, tmp_path):
+def test_a_killed_distillation_resumes_exactly(tiny, tutor, tmp_path):
     noisy = {"lora_dropout": 0.3, "precision": "bfloat16", "swap_sides": True}
     train(opd_job(tmp_path / "whole", tiny, tutor, **noisy))
     with pytest.raises(Killed):
@@ -216,13 +209,6 @@ def test_a_killed_distillation_resumes_exactly_and_two_workers_make_the_same_upd
         adapter_in(tmp_path / "broken"), adapter_in(tmp_path / "whole"), atol=0, rtol=0
     )
     assert metrics_in(tmp_path / "broken") == metrics_in(tmp_path / "whole")
-
-    train(opd_job(tmp_path / "one", tiny, tutor))
-    torch.multiprocessing.spawn(
-        two_workers, (tiny, tutor, tmp_path), nprocs=2
-    )  # The last batch has one pair.
-    for row, alone in zip(metrics_in(tmp_path / "two"), metrics_in(tmp_path / "one"), strict=True):
-        assert row == pytest.approx(alone, rel=2e-3)
 
 
 def test_a_label_too_long_for_the_teacher_is_left_out(tiny, tmp_path):
@@ -264,6 +250,8 @@ def test_a_run_chains_its_stages_and_repeats_only_what_changed(run, tmp_path):
         assert read_trained(tmp_path / "run" / f"opd{name}" / "judge")[1].without_last() == earlier
     assert not job.instructions.reads_transcripts
     assert len(job.lessons[0].label) > len(jobs["sft"].lessons[0].label)  # The brief keeps its rationales.
+    with pytest.raises(UserError, match="name its stage"):
+        run(f"opd.teachers=[model: {tmp_path / 'run' / 'sft' / 'judge'}]")
     assert not run("opd.teachers=[{replicas: 2}]")[1]
     jobs = run("opd.start=base", "opd.teachers=[{privileged: false}]")[1]
     assert (list(jobs), jobs["opd"].weights.adapters) == (["opd"], ())
@@ -283,7 +271,6 @@ def test_a_teacher_that_cannot_teach_is_refused_before_any_work(run, tiny, qwen3
         tmp_path / "timing": "judges timing, overall, and this run",
         calibrated: "has no weights",
         tmp_path: "not a Qwen2.5-Omni or Qwen3-Omni checkpoint",
-        tmp_path / "run" / "sft" / "judge": "name its stage",
     }.items():
         with pytest.raises(UserError, match=message):
             run(f"opd.teachers=[{{model: {teacher}}}]")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sc_ray.runtime.cluster import Cluster
-from sc_ray.training.placement import plan
+from sc_ray.training.placement import plan, ways_out
 from sc_ray.training.settings import OpdSettings, PlacementSettings, SftSettings
 
 ONE, TWO = OpdSettings(), OpdSettings(teachers=[{"replicas": 2}, {"model": "base"}])
@@ -44,6 +44,8 @@ def test_a_plan_says_what_is_missing():
     assert planned(1, TWO).missing(cpus=16, gpus=1) == "3 more GPUs"
     assert planned(8, SftSettings()).missing(cpus=7, gpus=7) == "1 more GPU and 1 more CPU"
     assert planned(8, TWO).missing(cpus=5, gpus=8) == ""
+    ways = ways_out(planned(1, TWO), TWO, PlacementSettings())
+    assert ways == "Add nodes, or lower the teachers' replicas, or set placement.share_gpus=true."
 
 
 @given(
@@ -60,11 +62,11 @@ def test_no_gpu_is_overfilled_or_left_idle_and_each_has_room_for_one_worker(
     result, load = planned(gpus, settings, vllm, share_gpus=share), Counter()
     for seats in (*result.teachers, result.generation):
         load.update(dict.fromkeys(seats.bundles, seats.gpus))
-    assert dict(load) == dict(enumerate(result.bundles))
+    assert dict(load) == pytest.approx(dict(enumerate(result.bundles)))
     assert result.workers == (workers or result.workers) >= 1
     assert vllm == "if_room" or bool(result.generation.bundles) == (vllm == "always")
     if share:
-        assert all(part > 0.5 and part + result.worker_gpus == 1 for part in result.bundles)
+        assert all(17 * part > 16 and part + result.worker_gpus == 1 for part in result.bundles)
         assert result.gpus == max(gpus, result.workers)
     elif not workers:
         assert result.gpus == max(gpus, sum(replicas) + 1 + (vllm == "always"))

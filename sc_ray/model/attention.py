@@ -84,18 +84,27 @@ def _blocked(query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor
     seen, outputs = key_BKTD.shape[2] - query_BHTD.shape[2], []
     for block_HTD in query_BHTD[0].split(_BLOCK_QUERIES, dim=1):
         seen += block_HTD.shape[1]
-        inputs = block_HTD, key_BKTD[0, :, :seen], value_BKTD[0, :, :seen]
+        keys_KTD, values_KTD = key_BKTD[0, :, :seen], value_BKTD[0, :, :seen]
+        shift = block_HTD.new_zeros(())
+        if block_HTD.dtype == torch.bfloat16:
+            # Qwen's scores are too large for it. Less each row's top one, those that matter round well.
+            shift = -_scores(block_HTD.detach(), keys_KTD.detach(), shift).amax(dim=-1, keepdim=True)
+        inputs = block_HTD, keys_KTD, values_KTD, shift
         outputs.append(checkpoint(_plain, *inputs, use_reentrant=False, preserve_rng_state=False))
     return torch.cat(outputs, dim=1)[None]
 
 
-def _plain(query_HTD: Tensor, key_KTD: Tensor, value_KTD: Tensor) -> Tensor:
+def _plain(query_HTD: Tensor, key_KTD: Tensor, value_KTD: Tensor, shift: Tensor) -> Tensor:
+    return (_scores(query_HTD, key_KTD, shift).softmax(dim=-1) @ value_KTD).reshape(query_HTD.shape)
+
+
+def _scores(query_HTD: Tensor, key_KTD: Tensor, shift: Tensor) -> Tensor:
     _, queries, width = query_HTD.shape
-    scores = (query_HTD * width**-0.5).reshape(len(key_KTD), -1, width) @ key_KTD.mT
+    scores = shift.baddbmm(query_HTD.reshape(len(key_KTD), -1, width), key_KTD.mT, alpha=width**-0.5)
     # Masked in place and unseen by autograd, which would copy. Softmax gives those scores no gradient.
     newest = scores.detach().unflatten(1, (-1, queries))[..., -queries:]
     newest += scores.new_full((queries, queries), -torch.inf).triu(1)
-    return (scores.softmax(dim=-1) @ value_KTD).reshape(query_HTD.shape)
+    return scores
 
 
 class Cache:

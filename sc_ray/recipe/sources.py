@@ -71,7 +71,8 @@ def check(config: Config, run: Folder, rubric: Rubric) -> None:
     teachers = [item.model for item in config.opd.teachers if "opd" in config.stages]
     outside = [name for name in teachers if name not in (BASE, *TRAINING_STAGES)]
     for name in filter(None, [config.model.start, *outside]):
-        if storage.absolute(name).startswith(f"{run.path}/"):
+        path = storage.absolute(name)
+        if path.startswith(f"{run.path}/") and (name == config.model.start or storage.exists(path)):
             raise UserError(
                 f"{name} is inside {run.path}, which would replace it. "
                 "Choose another --out, or name its stage."

@@ -74,7 +74,7 @@ def verdict_offsets(text: bytes) -> list[int]:
 
 def final_offset(text: bytes) -> int | None:
     """Where the Overall verdict starts in a reply of any form, if it has one."""
-    match = re.search(rf"{_lead(OVERALL)}: \[\[(?=.)".encode(), text)
+    match = re.search(rf"{_stated(OVERALL)}(?=.)".encode(), text, re.IGNORECASE)
     return match and match.end()
 
 
@@ -99,7 +99,7 @@ def parse_reply(rubric: Rubric, text: str) -> Reply:
 
 
 def _read_section(name: str, body: str) -> tuple[str, Choice]:
-    stated = re.search(rf"\**{_lead(name)}\**:[ \t\r\n*]*\[\[", body, re.IGNORECASE)
+    stated = re.search(_stated(name), body, re.IGNORECASE)
     marks = {mark.strip().capitalize() for mark in _MARK.findall(body)}
     if not stated or not _MARK.match(body, stated.end() - 2):
         raise ReplyError(f"The reply has no '{_lead(name)}: [[...]]' for {name}.")
@@ -114,6 +114,11 @@ def _read_section(name: str, body: str) -> tuple[str, Choice]:
 
 def _allowed(name: str) -> tuple[Choice, ...]:
     return ("A", "B") if name == OVERALL else CHOICES
+
+
+def _stated(name: str) -> str:
+    """A pattern for what comes before a verdict."""
+    return rf"\**{_lead(name)}\**:[ \t\r\n*]*\[\["
 
 
 def _lead(name: str) -> str:

@@ -1,7 +1,7 @@
 """Reserving a plan's resources, and starting its teachers and vLLM. Import this inside `cluster()`."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -17,31 +17,32 @@ from sc_ray.runtime.cluster import Cluster
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.progress import note
 from sc_ray.training.job import Job
-from sc_ray.training.placement import Plan
-from sc_ray.training.settings import OpdSettings
+from sc_ray.training.placement import Plan, ways_out
+from sc_ray.training.settings import OpdSettings, PlacementSettings, TrainSettings
 
 
 @contextmanager
-def reserved(plan: Plan, cluster: Cluster, stage: str, wait_seconds: float) -> Iterator[Site]:
-    """Hold the helpers' GPUs, once the cluster has room for the workers too."""
-    need = f"{stage} is planned as {plan}"
-    advice = f"Add nodes, or lower {stage}.workers"
-    advice += ", or set placement.share_gpus=true." if plan.bundles and not plan.is_shared else "."
+def reserved(
+    plan: Plan, cluster: Cluster, settings: TrainSettings, placement: PlacementSettings
+) -> Iterator[tuple[Site, Callable[[], None]]]:
+    """Hold the plan's resources. Yields the helpers' site, and what hands the workers' back for Ray Train.
+
+    Ray Train accepts no placement group but its own, and would wait for that without end.
+    """
+    need, advice = f"{settings.stage} is planned as {plan}", ways_out(plan, settings, placement)
+    wait_seconds = placement.wait_seconds
     if missing := plan.missing(cluster.cpus + cluster.embedded, cluster.gpus):
         if cluster.embedded:
             raise UserError(f"{need}, which needs {missing} than this machine has. {advice}")
         note(f"Waiting up to {wait_seconds:g} s for {missing}.")
     deadline = time.monotonic() + wait_seconds
-    with ExitStack() as held:
+    with ExitStack() as held, ExitStack() as for_workers:
         helpers = _group([{"GPU": part} for part in plan.bundles], held) if plan.bundles else None
-        # Ray Train accepts no group but its own, and would wait for that without end.
-        with ExitStack() as briefly:
-            # An autoscaler should see all of the demand at once, but shared GPUs are handed out in order.
-            fits = not plan.is_shared or _await(helpers, deadline)
-            workers = _group([worker_resources(plan)] * plan.workers, briefly)
-            fits = fits and _await(helpers, deadline) and _await(workers, deadline)
-        if fits:
-            yield Site(helpers, plan.worker_cpus, wait_seconds)
+        if plan.is_shared:  # Otherwise both are asked for at once, so that an autoscaler sees all the demand.
+            _await(helpers, deadline)
+        workers = _group([worker_resources(plan)] * plan.workers, for_workers)
+        if _await(helpers, deadline) and _await(workers, deadline):
+            yield Site(helpers, plan.worker_cpus, wait_seconds), for_workers.close
             return
     time.sleep(1)  # Until Ray counts what was just given back.
     free = ray.available_resources()

@@ -8,9 +8,9 @@ from sc_ray.runtime.cluster import Cluster, Seats
 from sc_ray.training.settings import OpdSettings, PlacementSettings, TrainSettings
 
 Vllm = Literal["never", "if_room", "always"]
-# Ray packs fractions onto as few GPUs as it can. Reserving over half of every GPU first spreads the
-# helpers, and leaves each GPU room for exactly one worker.
-_HELPERS_PART = 0.75
+# Ray packs fractions tightly, and counts a node's GPUs as one number. This part is so large that a node of
+# up to 16 GPUs gets one bundle on each, which leaves each room for exactly one worker.
+_HELPERS_PART, _WORKERS_PART = 0.96, 0.04
 _NONE = Seats((), 0)
 
 
@@ -64,10 +64,10 @@ def plan(cluster: Cluster, settings: TrainSettings, placement: PlacementSettings
         return Plan(workers, cpus, 0, (), tuple(teachers), generation)
 
     if placement.share_gpus and (kinds := len(replicas) + gains):
-        everywhere = Seats(tuple(range(max(gpus, workers or 0))), _HELPERS_PART / kinds)
+        everywhere = Seats(tuple(range(max(gpus, cluster.gpus, workers or 0))), _HELPERS_PART / kinds)
         bundles, teachers = (_HELPERS_PART,) * len(everywhere.bundles), [everywhere] * len(replicas)
         return Plan(
-            workers or gpus, 1, 1 - _HELPERS_PART, bundles, tuple(teachers), everywhere if gains else _NONE
+            workers or gpus, 1, _WORKERS_PART, bundles, tuple(teachers), everywhere if gains else _NONE
         )
 
     left = gpus - sum(replicas)
@@ -82,3 +82,19 @@ def plan(cluster: Cluster, settings: TrainSettings, placement: PlacementSettings
 
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def ways_out(planned: Plan, settings: TrainSettings, placement: PlacementSettings) -> str:
+    """What would make a plan that does not fit smaller."""
+    is_apart, stage = not planned.is_shared, settings.stage
+    ways = {
+        "Add nodes": True,
+        f"lower {stage}.workers": planned.workers > 1,
+        "lower placement.gpus": placement.gpus,
+        "lower the teachers' replicas": is_apart
+        and any(len(seats.bundles) > 1 for seats in planned.teachers),
+        "lower placement.vllm_actors": is_apart and len(planned.generation.bundles) > 1,
+        "set generation.engine=transformers": is_apart and planned.bundles and planned.generation.bundles,
+        "set placement.share_gpus=true": is_apart and planned.bundles,
+    }
+    return ", or ".join(way for way, helps in ways.items() if helps) + "."

@@ -25,9 +25,10 @@ def train_judge(job: Job, generation: GenerationSettings, placement: PlacementSe
         planned = plan(resources, job.settings, placement, "always" if generation.engine == "vllm" else vllm)
         display = _Display(bars, planned)
         with (
-            reserved(planned, resources, job.settings.stage, placement.wait_seconds) as site,
+            reserved(planned, resources, job.settings, placement) as (site, hand_over),
             helpers(job, planned, site, generation) as started,
         ):
+            hand_over()
             train_on_ray(job, planned, resources.embedded, started, display)
     return display.skipped
 

@@ -18,12 +18,14 @@ import torch
 import torch.distributed as dist
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray._common.network_utils import build_address
+from ray.exceptions import RayActorError
 from ray.train._internal.utils import get_address_and_port
 from ray.util.queue import Empty, Queue
 
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.weights import default_device
+from sc_ray.training.group import gathered
 from sc_ray.training.helpers import worker_resources
 from sc_ray.training.job import Event, Job
 from sc_ray.training.placement import Plan
@@ -67,9 +69,16 @@ def train_on_ray(
         except SystemExit as error:  # Ray Train answers Ctrl-C with an exit that reports success.
             raise KeyboardInterrupt from error
         except ray.train.TrainingFailedError as error:
-            for cause in getattr(error, "worker_failures", {}).values():
+            for cause in (causes := getattr(error, "worker_failures", {}).values()):
                 if isinstance(cause, UserError):
                     raise UserError(str(cause)) from error
+            if any(
+                isinstance(getattr(cause, "health_check_failure", None), RayActorError) for cause in causes
+            ):
+                raise UserError(
+                    "A training worker died. It may lack memory, or its node was lost. "
+                    "The same command resumes from the last checkpoint."
+                ) from error
             if not failures:
                 raise
         finally:
@@ -99,6 +108,12 @@ def _listen(
 def _work(config: dict[str, Any]) -> None:
     from sc_ray.training.loop import train
 
+    node = ray.get_runtime_context().get_node_id()
+    seats = gathered({dist.get_rank(): [(node, gpu) for gpu in ray.get_gpu_ids()]})
+    if len(gpus := [gpu for own in seats.values() for gpu in own]) > len(set(gpus)):
+        raise UserError(
+            "The cluster grew past the plan, so two workers got one GPU. Run the same command again."
+        )
     torch.set_num_threads(config["threads"])
     train(ray.get(config["job"]), default_device(), config["events"].put, **config["helpers"])
 
