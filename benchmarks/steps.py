@@ -72,7 +72,7 @@ def timed_steps(update: Callable[[int, Sequence], dict], batches: Sequence[Seque
     return rows
 
 
-def lone_learner(model: Path, settings: TrainSettings, folder: Path):
+def lone_learner(model: Path | str, settings: TrainSettings, folder: Path):
     from sc_ray.model.base import Weights
     from sc_ray.runtime.weights import default_device
     from sc_ray.training.learner import Learner

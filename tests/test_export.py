@@ -4,6 +4,7 @@ from peft import PeftModel
 from transformers import Qwen2_5OmniForConditionalGeneration
 
 import sc_ray
+from sc_ray.model.thinker import load_thinker
 from sc_ray.runtime.errors import UserError
 from tests.helpers import ROOT, speech
 from tests.stock import PAIRS, Stock, branches_of, logprobs_of, two_stage_judge
@@ -20,9 +21,11 @@ def test_stock_transformers_loads_an_export_with_both_stages_and_the_audio_path(
     [branch] = branches_of(thinker, [(PAIRS[2], ["A is much the better one."])])
     [tokens] = branch.replies
     exported = Stock.of(model.thinker, base).logprobs(PAIRS[2], tokens)[range(len(tokens)), tokens]
-    torch.testing.assert_close(
-        exported, logprobs_of(thinker, [branch]), atol=0.03, rtol=0
-    )  # It is in bfloat16.
+    expected, untrained = (
+        logprobs_of(each, [branch])
+        for each in (thinker, load_thinker(tiny, torch.float32, thinker.model.device))
+    )
+    assert (exported - expected).norm() < 0.1 * (untrained - expected).norm()  # It is in bfloat16.
     with pytest.raises(UserError, match="new or empty folder"):
         sc_ray.export(tmp_path / "judge", out)
 

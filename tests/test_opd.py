@@ -211,6 +211,14 @@ def test_a_killed_distillation_resumes_exactly(tiny, tutor, tmp_path):
     assert metrics_in(tmp_path / "broken") == metrics_in(tmp_path / "whole")
 
 
+def test_a_student_with_nothing_in_common_with_its_teacher_stops(tiny, tmp_path):
+    job = opd_job(tmp_path, tiny, Weights(tiny), privileged=False)
+    objective, learner, _ = distillation(job)
+    learner.thinker.model.lm_head.weight.data = -100 * learner.thinker.model.lm_head.weight.data
+    with pytest.raises(UserError, match=r"At step 3 .* no likely token in common"):
+        objective.step(3, job.lessons[:1], 0)
+
+
 def test_a_label_too_long_for_the_teacher_is_left_out(tiny, tmp_path):
     job = opd_job(tmp_path, tiny, Weights(tiny), max_steps=1)
     job.lessons[2] = replace(job.lessons[2], replies={"1" * 9000: 1})

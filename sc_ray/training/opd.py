@@ -1,5 +1,6 @@
 """On-policy distillation: the student replies, and learns what its teachers would write at each token."""
 
+import math
 import time
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from sc_ray.model.prompts import Prompt, Prompter
 from sc_ray.model.vllm_engine import Host
 from sc_ray.rubric.reply import final_offset, parse_reply
 from sc_ray.rubric.rubric import OVERALL
-from sc_ray.runtime.errors import fault_of
+from sc_ray.runtime.errors import UserError, fault_of
 from sc_ray.training.divergence import divergences
 from sc_ray.training.group import means
 from sc_ray.training.learner import Learner
@@ -25,6 +26,8 @@ from sc_ray.training.lessons import Lesson
 from sc_ray.training.rollouts import rollouts
 from sc_ray.training.settings import OpdSettings
 from sc_ray.training.teacher import Attempt, Teacher
+
+_DISJOINT = 0.999 * math.log(2)  # The divergence is at most log 2, where its gradient vanishes.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +73,13 @@ class Distillation:
             "seconds_teachers": time.perf_counter() - generated,
         }
         figures = means(list(map(self._figures, branches)))
-        return self._learner.update(step, self.loss, branches, rate) | figures | seconds
+        update = self._learner.update(step, self.loss, branches, rate)
+        if update["loss"] > _DISJOINT:
+            raise UserError(
+                f"At step {step} the student and its teachers have no likely token in common, so it cannot "
+                "learn. Lower opd.learning_rate, or start from an SFT judge."
+            )
+        return update | figures | seconds
 
     def taught(
         self, lessons: Sequence[Lesson], prompts: Sequence[Prompt], replies: Sequence[list[int]]
