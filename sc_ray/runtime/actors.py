@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import ray
@@ -38,22 +37,26 @@ class Pool:
     name: str
     handles: list[Any]
     site: Site
+    recipe: list[Any]
+    """A reference to what builds the object. Each call carries it, for an actor that was restarted."""
 
     def call(self, method: str) -> Any:
-        return self._get([self.handles[0].call.remote(method)])[0]
+        return self._get([self.handles[0].call.remote(self.recipe, method)])[0]
 
     def map(self, method: str, items: Sequence[Any]) -> list[Any]:
         """For a method from a list to a list. Neighbours go to the same actor, to share what they can."""
         size = -(-len(items) // len(self.handles))
         parts = [items[number * size : (number + 1) * size] for number in range(len(self.handles))]
         calls = [
-            each.call.remote(method, part) for each, part in zip(self.handles, parts, strict=True) if part
+            each.call.remote(self.recipe, method, part)
+            for each, part in zip(self.handles, parts, strict=True)
+            if part
         ]
         return [result for part in self._get(calls) for result in part]
 
     def await_start(self, advice: str) -> None:
         try:
-            self._get([handle.start.remote() for handle in self.handles])
+            self._get([handle.start.remote(self.recipe) for handle in self.handles])
         except (UserError, ray.exceptions.RayTaskError) as error:
             cause = getattr(error, "cause", error)
             raise UserError(f"{self.name} did not start: {cause}\n{advice}") from error
@@ -82,7 +85,6 @@ class Pool:
 @contextmanager
 def pool(name: str, build: Callable[[], object], seats: Seats, site: Site) -> Iterator[Pool]:
     """One actor for each seat. Each calls `build` when it is first needed, and after a restart."""
-    recipe = ray.put(build)  # It is held here for as long as an actor may restart.
     holder: Any = ray.remote(type(name.replace(" ", "_"), (_Holder,), {}))  # Ray lists actors by class.
     handles = [
         holder.options(
@@ -94,28 +96,25 @@ def pool(name: str, build: Callable[[], object], seats: Seats, site: Site) -> It
             runtime_env={"env_vars": {"OMP_NUM_THREADS": str(site.threads)}},
             max_restarts=_RESTARTS,
             max_task_retries=-1,
-        ).remote([recipe])
+        ).remote()
         for bundle in seats.bundles
     ]
     try:
-        yield Pool(name, handles, site)
+        yield Pool(name, handles, site, [ray.put(build)])
     finally:
         for handle in handles:
             ray.kill(handle)
 
 
 class _Holder:
-    def __init__(self, recipe: list[Any]) -> None:
-        [self._recipe] = recipe
+    _held: object = None
 
-    @cached_property
-    def _held(self) -> object:
-        return ray.get(self._recipe)()
+    def start(self, recipe: list[Any]) -> None:
+        if self._held is None:
+            self._held = ray.get(recipe[0])()
 
-    def start(self) -> None:
-        _ = self._held
-
-    def call(self, method: str, *arguments: object) -> Any:
+    def call(self, recipe: list[Any], method: str, *arguments: object) -> Any:
+        self.start(recipe)
         return getattr(self._held, method)(*arguments)
 
 

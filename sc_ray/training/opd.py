@@ -85,8 +85,10 @@ class Distillation:
         self, lessons: Sequence[Lesson], prompts: Sequence[Prompt], replies: Sequence[list[int]]
     ) -> list[Taught]:
         attempts = list(map(Attempt, lessons, map(self._readable, replies)))
+        first, *others = self._teachers
         with ThreadPoolExecutor() as threads:
-            answers = list(threads.map(lambda teacher: teacher.states(attempts), self._teachers))
+            later = threads.map(lambda teacher: teacher.states(attempts), others)
+            answers = [first.states(attempts), *later]
         return [
             Taught(prompt, [attempt.reply], states=states, shares=self._shares(attempt, states))
             for prompt, attempt, *states in zip(prompts, attempts, *answers, strict=True)
