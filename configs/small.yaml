@@ -3,7 +3,7 @@ stages: [measure, calibrate, label, sft, evaluate]
 model:
   base: mini
 sft:
-  epochs: 2
+  epochs: 4
   batch_size: 4
   learning_rate: 1.0e-3
   lora_rank: 16
@@ -15,5 +15,5 @@ sft:
   digit_weight: 0.05  # The figures in the calibrated judge's rationales would drown out the verdicts.
   transcripts: false
   swap_sides: true
-  evaluations: 1
+  evaluations: 4
   gradient_checkpointing: false
