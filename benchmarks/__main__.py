@@ -1,6 +1,7 @@
 from cyclopts import App
 
 app = App(name="python -m benchmarks")
-for name in ("measure", "evaluate", "coverage", "label", "sft", "opd", "nearing", "verdicts", "listening"):
+speeds = ("measure", "evaluate", "label", "sft", "opd", "rl", "verdicts")
+for name in (*speeds, "coverage", "listening", "nearing", "rewards"):
     app.command(f"benchmarks.{name}:{name}", name=name)
 app()

@@ -6,11 +6,10 @@ from statistics import fmean
 
 import torch
 
-from benchmarks.shapes import REPLY_TOKENS, Shape, Work, model_folder, paper_shaped
+from benchmarks.shapes import REPLY_TOKENS, Shape, Work, model_folder, paper_shaped, write_endless
 from benchmarks.steps import Stopwatch, apart, lone_learner, timed_steps
 from benchmarks.timing import print_result
 from sc_ray.runtime.shards import shards_of
-from sc_ray.runtime.weights import default_device, quiet_transformers
 from sc_ray.training.settings import OpdSettings
 
 
@@ -24,22 +23,18 @@ def opd(shapes: tuple[Shape, ...] = ("small", "wide"), steps: int = 2, batch: in
             batch_size=batch, precision="bfloat16", gradient_checkpointing=False, reply_tokens=REPLY_TOKENS
         )
         with tempfile.TemporaryDirectory() as name:
-            model, folder = model_folder(shape), Path(name)
+            folder = Path(name)
+            write_endless(model := folder / "model", model_folder(shape))
             work = paper_shaped(model, steps * batch, folder)
             ours = apart(folder, _ours, model, work, settings, folder)
             print(f"{shape}, sc-ray: {ours}", flush=True)
             theirs = apart(folder, _papers, model, work, settings, ours.rows[0]["replies"])
         print(f"{shape}, the paper's way: {theirs}")
         print(f"{shape}: {theirs.step_seconds / ours.step_seconds:.2f} times as fast", flush=True)
-        ours.require_agreement(theirs)
+        ours.require_agreement(theirs, loss=0.02)
         if any(row["reply_tokens"] != REPLY_TOKENS for row in ours.rows + theirs.rows):
             raise SystemExit(f"A reply has fewer than {REPLY_TOKENS} tokens.")
     print_result(ours.step_seconds, theirs.step_seconds, "batch 1, generate and full logits")
-
-
-def _never_ending(student, end: int) -> None:
-    """An untrained model would end its reply anywhere."""
-    student.lm_head.weight.data[end] = 0
 
 
 def _ours(model: Path, work: Work, settings: OpdSettings, folder: Path) -> list[dict]:
@@ -60,7 +55,6 @@ def _ours(model: Path, work: Work, settings: OpdSettings, folder: Path) -> list[
             return super().states(attempts)
 
     learner, store = lone_learner(model, settings, folder), Store(f"{folder}/store")
-    _never_ending(learner.thinker.model, learner.thinker.vocabulary.eos_token)
     instructions = Instructions(rubric=paper_rubric(), system_prompt=work.system, evidence_characters=0)
     teacher = Watched(
         TeacherModel("base", Weights(str(model)), instructions, True), str(model), settings, store
@@ -77,25 +71,12 @@ def _ours(model: Path, work: Work, settings: OpdSettings, folder: Path) -> list[
 
 def _papers(model: Path, work: Work, settings: OpdSettings, first_replies: list[list[int]]) -> list[dict]:
     """One pair at a time on stock transformers and PEFT. Its first step scores our replies, not its own."""
-    from peft import LoraConfig, get_peft_model
-    from transformers import Qwen2_5OmniThinkerForConditionalGeneration as Stock
-
-    from benchmarks.stock import Processor, jensen_shannon, on_device, reply_logits
+    from benchmarks.stock import Processor, jensen_shannon, load_stock, on_device, reply_logits, with_lora
     from sc_ray.rubric.prompt import brief_text
 
-    quiet_transformers()
-    student, teacher = (Stock.from_pretrained(model, dtype=torch.bfloat16).to(default_device()) for _ in "st")
-    lora = settings.model_dump(include={"lora_alpha", "lora_dropout"})
-    lora = LoraConfig(r=settings.lora_rank, target_modules=r"model\.layers\..*_proj", **lora)
-    student, processor = (
-        get_peft_model(student, lora, autocast_adapter_dtype=False),
-        Processor(model, work.system),
-    )
-    _never_ending(student, end := processor.tokenizer.convert_tokens_to_ids("<|im_end|>"))
-    weights = [weight for weight in student.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(
-        weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-    )
+    (student, optimize), teacher = with_lora(load_stock(model), settings), load_stock(model)
+    processor = Processor(model, work.system)
+    end = processor.tokenizer.convert_tokens_to_ids("<|im_end|>")
 
     def update(step, batch):
         watch, total, lengths = Stopwatch(), 0, []
@@ -117,9 +98,6 @@ def _papers(model: Path, work: Work, settings: OpdSettings, first_replies: list[
             loss = jensen_shannon(ours.float().softmax(-1), theirs.float().softmax(-1)).mean() / len(batch)
             loss.backward()
             total, lengths = total + loss.item(), [*lengths, len(reply)]
-        norm = torch.nn.utils.clip_grad_norm_(weights, settings.max_gradient_norm).item()
-        optimizer.step()
-        optimizer.zero_grad()
-        return {"loss": total, "gradient_norm": norm, "reply_tokens": fmean(lengths), **watch.seconds}
+        return {"loss": total, "gradient_norm": optimize(), "reply_tokens": fmean(lengths), **watch.seconds}
 
     return timed_steps(update, shards_of(work.lessons, settings.batch_size))

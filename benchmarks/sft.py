@@ -33,12 +33,12 @@ def sft(
             print(f"{shape}, sc-ray: {ours}", flush=True)
             if alone:
                 continue
-            theirs = swift.train(model, work, settings, swift_batch, folder, swift_options.split())
+            theirs = swift.sft(model, work, settings, swift_batch, folder, swift_options.split())
         print(
             f"{shape}, {swift.NAME}: {theirs}\n"
             f"{shape}: {theirs.step_seconds / ours.step_seconds:.2f} times as fast"
         )
-        ours.require_agreement(theirs)
+        ours.require_agreement(theirs, loss=0.02)
     if not alone:
         print_result(ours.step_seconds, theirs.step_seconds, swift.NAME)
 

@@ -8,12 +8,14 @@ from typing import Literal
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from transformers import PreTrainedTokenizerFast, Qwen2_5OmniThinkerForConditionalGeneration
 
 from sc_ray.data.audio import RATE, Clip, encode_audio
 from sc_ray.data.pairs import Pair
 from sc_ray.model.base import base_folder
+from sc_ray.model.export import write_merged
 from sc_ray.model.small import SPECIAL_TOKENS, omni_config, save_checkpoint
 from sc_ray.recipe.demo import DATA
 from sc_ray.rubric.prompt import system_prompt
@@ -65,6 +67,17 @@ def _assemble(folder: Path, layers: int, encoder_layers: int, vocabulary: int) -
         config.thinker_config, dtype=torch.bfloat16
     )
     save_checkpoint(folder, config, tokenizer, model.state_dict())
+
+
+def write_endless(folder: Path, model: Path) -> None:
+    """A copy that gives a reply's end a logit of 0. An untrained model would end anywhere."""
+    write_merged(folder, str(model), [], torch.bfloat16)
+    end = Tokenizer.from_file(str(folder / "tokenizer.json")).token_to_id("<|im_end|>")
+    [path] = folder.glob("*.safetensors")
+    weights = load_file(path)
+    weights["thinker.lm_head.weight"][end] = 0
+    save_file(weights, path.with_name("new"), {"format": "pt"})
+    path.with_name("new").replace(path)
 
 
 @dataclass(frozen=True)

@@ -27,14 +27,14 @@ class Steps:
 
     @property
     def step_seconds(self) -> float:
-        return self._mean("seconds")
+        return self.mean("seconds")
 
-    def _mean(self, key: str) -> float:
+    def mean(self, key: str) -> float:
         return fmean(row[key] for row in self.rows[1:])
 
-    def require_agreement(self, other: "Steps") -> None:
+    def require_agreement(self, other: "Steps", **tolerances: float) -> None:
         # Each side draws its own LoRA weights and dropout, so the gradients agree only in size.
-        for key, tolerance in {"loss": 0.02, "gradient_norm": 0.25}.items():
+        for key, tolerance in ({"gradient_norm": 0.25} | tolerances).items():
             if abs(self.rows[0][key] / other.rows[0][key] - 1) > tolerance:
                 raise SystemExit(f"The two trainers disagree on the first step's {key}.")
 
@@ -43,7 +43,7 @@ class Steps:
         parts = [key for key in first if key.startswith(("seconds_", "reply_tokens", "gpu_"))]
         return (
             f"{self.step_seconds:.1f} s a step ({each}), {self.gigabytes:.1f} GB, "
-            + "".join(f"{key} {self._mean(key):.1f}, " for key in parts)
+            + "".join(f"{key} {self.mean(key):.1f}, " for key in parts)
             + f"loss {first['loss']:.4g}, gradient norm {first['gradient_norm']:.4g}"
         )
 
@@ -72,16 +72,20 @@ def timed_steps(update: Callable[[int, Sequence], dict], batches: Sequence[Seque
     return rows
 
 
-def lone_learner(model: Path | str, settings: TrainSettings, folder: Path):
-    from sc_ray.model.base import Weights
-    from sc_ray.runtime.weights import default_device
-    from sc_ray.training.learner import Learner
-
+def join_alone(folder: Path) -> None:
     os.environ.update(
         RANK="0", WORLD_SIZE="1", LOCAL_RANK="0", GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo"
     )
     backend = "nccl" if torch.cuda.is_available() else "gloo"
     dist.init_process_group(backend, init_method=f"file://{folder}/meeting", rank=0, world_size=1)
+
+
+def lone_learner(model: Path | str, settings: TrainSettings, folder: Path):
+    from sc_ray.model.base import Weights
+    from sc_ray.runtime.weights import default_device
+    from sc_ray.training.learner import Learner
+
+    join_alone(folder)
     return Learner(Weights(str(model)), settings, 0, default_device())
 
 

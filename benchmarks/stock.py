@@ -1,12 +1,15 @@
-"""Stock transformers inputs and a plain divergence, which benchmarks and tests compare ours with."""
+"""Stock transformers models and plain losses, which benchmarks and tests compare ours with."""
 
 import re
 
 import torch
+from peft import LoraConfig, get_peft_model
 from transformers import AutoTokenizer, WhisperFeatureExtractor
+from transformers import Qwen2_5OmniThinkerForConditionalGeneration as Stock
 
 from sc_ray.data.audio import RATE
 from sc_ray.rubric.prompt import user_turn
+from sc_ray.runtime.weights import default_device, quiet_transformers
 
 
 def qwen25_audio_tokens(frames):
@@ -60,3 +63,43 @@ def jensen_shannon(ours, theirs):
     """Between rows of probabilities."""
     middle = ((ours + theirs) / 2).clamp(min=1e-30).log()
     return sum((side * (side.clamp(min=1e-30).log() - middle)).sum(-1) for side in (ours, theirs)) / 2
+
+
+def policy_loss(now, before, sampled, reference, advantage, settings):
+    """At each token of one reply, from its log-probabilities under four models."""
+    ratio, behind = (now - before.detach()).exp(), reference.detach() - now
+    gain = torch.min(ratio * advantage, ratio.clamp(1 - settings.clip_low, 1 + settings.clip_high) * advantage)
+    correction = (before - sampled).detach().exp().clamp(max=settings.correction_cap)
+    return settings.kl_weight * (behind.exp() - behind - 1) - correction * gain
+
+
+def load_stock(folder):
+    quiet_transformers()
+    return Stock.from_pretrained(folder, dtype=torch.bfloat16).to(default_device())
+
+
+def with_lora(model, settings):
+    """The model under PEFT, and what makes an AdamW step and returns the gradient's norm."""
+    lora = settings.model_dump(include={"lora_alpha", "lora_dropout"})
+    lora = LoraConfig(r=settings.lora_rank, target_modules=r"model\.layers\..*_proj", **lora)
+    model = get_peft_model(model, lora, autocast_adapter_dtype=False)
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+
+    def step():
+        norm = torch.nn.utils.clip_grad_norm_(weights, settings.max_gradient_norm).item()
+        optimizer.step()
+        optimizer.zero_grad()
+        return norm
+
+    return model, step
+
+
+@torch.no_grad()
+def embedded(model, inputs):
+    """The prompt as the language model gets it, with the audio in place."""
+    inputs = on_device(inputs, model)
+    audio = model.get_audio_features(inputs["input_features"], inputs["feature_attention_mask"])
+    embeddings = model.get_input_embeddings()(inputs["input_ids"])
+    embeddings[inputs["input_ids"] == model.config.audio_token_id] = audio.last_hidden_state
+    return embeddings

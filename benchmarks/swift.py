@@ -14,11 +14,20 @@ from benchmarks.steps import Steps, peak_gigabytes
 from sc_ray.model.export import write_merged
 from sc_ray.rubric.prompt import user_turn
 from sc_ray.runtime.store import local_cache
-from sc_ray.training.settings import SftSettings
+from sc_ray.training.settings import RlSettings, SftSettings, TrainSettings
 
 NAME = "ms-swift 4.6.0"
 _PACKAGES = ["torch==2.13.0", "ms-swift==4.6.0", "peft<0.21", "torchvision", "qwen-omni-utils", "librosa"]
 _ENVIRONMENT = {"USE_HF": "1", "ENABLE_AUDIO_OUTPUT": "0", "HF_HUB_OFFLINE": "1"}
+_REWARD = """
+from swift.rewards import ORM, orms
+
+class Parity(ORM):
+    def __call__(self, completions, **_):
+        return [float(number % 2) for number in range(len(completions))]
+
+orms["parity"] = Parity
+"""
 
 
 def environment() -> Path:
@@ -32,13 +41,39 @@ def environment() -> Path:
     return folder
 
 
-def train(
-    model: Path, work: Work, settings: SftSettings, at_once: int, folder: Path, extra: list[str]
-) -> Steps:
+def sft(model: Path, work: Work, settings: SftSettings, at_once: int, folder: Path, extra: list[str]) -> Steps:
     write_merged(folder / "model", str(model), [], torch.bfloat16)
-    (folder / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in _rows(work)))
+    options = {"model": folder / "model", "gradient_accumulation_steps": settings.batch_size // at_once}
+    return _train("sft", _rows(work), settings, options | {"per_device_train_batch_size": at_once}, folder, extra)
+
+
+def grpo(model: Path, work: Work, settings: RlSettings, at_once: int, folder: Path, extra: list[str]) -> Steps:
+    """Without vLLM, as ours is timed. It generates all of a step's replies in one batch."""
+    (folder / "reward.py").write_text(_REWARD)
+    replies = settings.batch_size * settings.completions
     options = {
-        "model": folder / "model",
+        "model": model,
+        "rlhf_type": "grpo",
+        "external_plugins": folder / "reward.py",
+        "reward_funcs": "parity",
+        "per_device_train_batch_size": at_once,
+        "gradient_accumulation_steps": replies // at_once,
+        "num_generations": settings.completions,
+        "max_completion_length": settings.reply_tokens,
+        "temperature": settings.temperature,
+        "top_k": -1,
+        "top_p": 1,
+        "beta": settings.kl_weight,
+    }
+    rows = [row | {"messages": row["messages"][:-1]} for row in _rows(work)]
+    return _train("rlhf", rows, settings, options, folder, extra)
+
+
+def _train(
+    command: str, data: list[dict], settings: TrainSettings, options: dict, folder: Path, extra: list[str]
+) -> Steps:
+    (folder / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in data))
+    options |= {
         "model_type": "qwen2_5_omni",
         "template": "qwen2_5_omni",
         "check_model": False,
@@ -50,8 +85,6 @@ def train(
         "use_cpu": not torch.cuda.is_available(),
         "num_train_epochs": 1,
         "max_length": 5120,
-        "per_device_train_batch_size": at_once,
-        "gradient_accumulation_steps": settings.batch_size // at_once,
         "learning_rate": settings.learning_rate,
         "lr_scheduler_type": "constant",
         "weight_decay": settings.weight_decay,
@@ -65,12 +98,13 @@ def train(
         "report_to": "none",
     }
     arguments = [word for key, value in options.items() for word in (f"--{key}", str(value))]
-    command = [environment() / "bin" / "python", "-m", "swift.cli.sft", *arguments, *extra]
-    gigabytes = peak_gigabytes(command, os.environ | _ENVIRONMENT, folder / "log.txt")
+    words = [environment() / "bin" / "python", "-m", f"swift.cli.{command}", *arguments, *extra]
+    gigabytes = peak_gigabytes(words, os.environ | _ENVIRONMENT, folder / "log.txt")
     rows = [row for row in map(json.loads, (folder / "out" / "logging.jsonl").open()) if "loss" in row]
     ends = [0, *(row["train_speed(s/it)"] * step for step, row in enumerate(rows, 1))]
     steps = [
         {"seconds": end - start, "loss": row["loss"], "gradient_norm": row["grad_norm"]}
+        | ({"reply_tokens": row["completions/mean_length"]} if command == "rlhf" else {})
         for row, (start, end) in zip(rows, pairwise(ends), strict=True)
     ]
     return Steps(steps, gigabytes)

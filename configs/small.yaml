@@ -17,3 +17,14 @@ sft:
   swap_sides: true
   evaluations: 4
   gradient_checkpointing: false
+rl:  # Add it to the stages, after sft.
+  max_steps: 24
+  batch_size: 8
+  learning_rate: 1.0e-4
+  lora_rank: 16
+  lora_alpha: 32
+  lora_dropout: 0
+  reply_tokens: 256
+  swap_sides: true
+  evaluations: 2
+  gradient_checkpointing: false

@@ -1,4 +1,5 @@
 import os
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -64,6 +65,14 @@ def lone_group(tmp_path_factory):
 def one_worker(lone_group, monkeypatch):
     for name, value in lone_group.items():
         monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="session")
+def guesser(tiny, lone_group, tmp_path_factory):
+    from tests.jobs import train_guesser
+
+    with mock.patch.dict(os.environ, lone_group):
+        return train_guesser(tmp_path_factory.mktemp("guesser") / "sft", tiny)
 
 
 @pytest.fixture(scope="session")

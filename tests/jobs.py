@@ -9,13 +9,16 @@ import torch.distributed as dist
 from safetensors.torch import load_file
 
 from sc_ray.judges.labels import Example
+from sc_ray.judges.saved import read_trained
 from sc_ray.model.base import Weights
+from sc_ray.model.ears import Ears
+from sc_ray.model.prompts import Prompter
 from sc_ray.rubric.reply import Reply
 from sc_ray.rubric.rubric import rubric_of
 from sc_ray.runtime.store import Store
 from sc_ray.training.job import Job, Started, TeacherModel
-from sc_ray.training.lessons import instructions_for, lesson_of, whole_lesson
-from sc_ray.training.settings import OpdSettings
+from sc_ray.training.lessons import Lesson, instructions_for, lesson_of, whole_lesson
+from sc_ray.training.settings import OpdSettings, RlSettings
 from sc_ray.training.teacher import LoadedTeacher
 from tests.helpers import votes_of
 from tests.stock import SETTINGS, SYSTEM, pair_of
@@ -96,3 +99,28 @@ def opd_job(folder, base, *teachers, privileged=True, **changes):
         lessons=[whole_lesson(example, RUBRIC, settings) for example in EXAMPLES],
         teachers=[TeacherModel("it", weights, job.instructions, privileged) for weights in teachers],
     )
+
+
+def train_guesser(folder, base):
+    """The weights of a judge that writes a reply's form, and answers A or B at random."""
+    job = job_in(folder, base, rationales=False, epochs=30, batch_size=1, checkpoint_steps=99, swap_sides=True)
+    lesson = job.lessons[0]
+    train(replace(job, lessons=[Lesson(lesson.pair, lesson.replies | lesson.swapped.replies)]))
+    return read_trained(folder / "judge")[1]
+
+
+def rl_job(folder, weights, **changes):
+    """Every label says B."""
+    brief = SHORT.model_dump(exclude_unset=True) | {"reply_tokens": 30, "completions": 4, "learning_rate": 5e-4}
+    job, settings = job_in(folder, weights.base, rationales=False), RlSettings(**brief | changes)
+    lessons = [whole_lesson(example, RUBRIC, settings) for example in EXAMPLES]
+    return replace(job, weights=weights, settings=settings, lessons=lessons)
+
+
+def sampler_of(job, host=None):
+    from sc_ray.training.learner import Learner
+    from sc_ray.training.sampler import Sampler
+
+    learner = Learner(job.weights, job.settings, job.seed, CPU)
+    prompter = Prompter(learner.thinker, Ears(learner.thinker), SYSTEM)
+    return Sampler(learner, prompter, job.instructions, job.settings, host)

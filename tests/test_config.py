@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,6 +41,8 @@ def test_set_changes_one_key_and_keeps_its_neighbours():
         ("sft.start=opd", "sft.start names opd"),
         ("opd.combine=sum_jsd", "needs two teachers"),
         ("sft.align_projector=true", "needs train_projector"),
+        ("rl.completions=1", "'rl.completions' is 1"),
+        ("rl.overlong_tokens=9999", "not be over reply_tokens"),
         ("epochs", "write KEY=VALUE"),
     ],
 )
@@ -68,3 +72,23 @@ def test_a_trained_projector_is_never_aligned():
 def test_the_7b_config_has_the_papers_settings():
     sft = load_config(ROOT / "configs" / "7b.yaml", []).sft
     assert sft == SftSettings(fraction=0.8, max_tokens=5120, precision="bfloat16")
+
+
+def test_a_config_extends_others_key_by_key(tmp_path):
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared" / "a.yaml").write_text("sft: {epochs: 1, batch_size: 2, seed: [1, 2]}")
+    (tmp_path / "shared" / "b.yaml").write_text("extends: a.yaml\nsft: {batch_size: 3}")
+    (tmp_path / "c.yaml").write_text("extends: shared/b.yaml\nsft: {seed: [4]}")
+    assert load_config(tmp_path / "c.yaml", []).sft == SftSettings(epochs=1, batch_size=3, seed=[4])
+    (tmp_path / "shared" / "a.yaml").write_text("extends: [../c.yaml]")
+    with pytest.raises(UserError, match="extends itself"):
+        load_config(tmp_path / "c.yaml", [])
+
+
+def test_each_documented_row_of_the_paper_is_a_config_unlike_the_others_in_its_table():
+    tables = [part for part in (ROOT / "docs" / "paper.md").read_text().split("\n## ") if ".yaml` |" in part]
+    assert len(tables) > 4
+    for table in tables:
+        rows = re.findall(r"\| `([\w-]+\.yaml)` \|(.*)\|", table)
+        configs = [load_config(ROOT / "configs" / name, re.findall("`(.*?)`", sets)) for name, sets in rows]
+        assert len({config.model_dump_json() for config in configs}) == len(rows) > 1

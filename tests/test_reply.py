@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sc_ray.rubric.prompt import system_prompt
-from sc_ray.rubric.reply import Reply, ReplyError, parse_reply, reply_grammar, write_reply
+from sc_ray.rubric.reply import Reply, ReplyError, parse_reply, readable_verdicts, reply_grammar, write_reply
 from sc_ray.rubric.rubric import CHOICES, paper_rubric, rubric_of
 
 RUBRIC = rubric_of(["timing", "warmth (1+)"])
@@ -38,6 +38,8 @@ def test_whatever_the_grammar_allows_parses(text):
 def test_a_cut_reply_is_never_completed(length):
     with pytest.raises(ReplyError):
         parse_reply(RUBRIC, GOOD[:length])
+    whole = list(parse_reply(RUBRIC, GOOD).verdicts.items())
+    assert readable_verdicts(RUBRIC, GOOD[:length]) == dict(whole[: GOOD[:length].count("]]")])
 
 
 @pytest.mark.parametrize(

@@ -20,11 +20,12 @@ from sc_ray.runtime.storage import DRAFT
 from sc_ray.training.checkpoints import Checkpoint, Checkpoints
 from sc_ray.training.sft import labelled_branch, sft_loss
 from tests.helpers import QUICK
-from tests.jobs import CPU, PAIRS, RUBRIC, Killed, adapter_in, job_in, join, metrics_in, train
+from tests.jobs import CPU, PAIRS, RUBRIC, Killed, adapter_in, job_in, join, metrics_in, rl_job, train
 from tests.stock import SYSTEM, pair_of
 
 pytestmark = pytest.mark.usefixtures("one_worker")
 DROPOUT = {"lora_dropout": 0.3, "precision": "bfloat16", "swap_sides": True, "align_projector": True}
+SPARSE = {"completions": 2, "resamples": 1, "batch_size": 2, "epochs": 1}  # A worker may get no group.
 
 
 def test_a_killed_training_resumes_to_the_very_same_weights_and_metrics(tiny, tmp_path):
@@ -33,7 +34,7 @@ def test_a_killed_training_resumes_to_the_very_same_weights_and_metrics(tiny, tm
     with pytest.raises(Killed):
         train(job_in(broken, tiny, **DROPOUT), kill_after=3)
     [state] = broken.glob("checkpoint-*/state.safetensors")
-    assert all("lora_" in name or "audio_tower.proj" in name for name in load_file(state))
+    assert all("lora_" in name or "audio_tower.proj" in name for name in load_file(state).keys() - {"steps"})
     started, *steps = train(job_in(broken, tiny, **DROPOUT))
     assert (started.done, [row["step"] for row in steps]) == (2, [3, 4])
     torch.testing.assert_close(adapter_in(broken), adapter_in(whole), atol=0, rtol=0)
@@ -51,20 +52,25 @@ def test_a_killed_training_resumes_to_the_very_same_weights_and_metrics(tiny, tm
     assert len(logged["dev_overall_accuracy"]) == 1
 
 
-def two_workers(rank, base, folder):
+def two_workers(rank, guesser, folder):
+    base = guesser.base
     torch.set_num_threads(1)
     join(rank, 2, folder)
     events = train(job_in(folder / "one-then-two", base))
     assert events == [] if rank else events[0].done == 2
     train(job_in(folder / "two", base))
+    train(rl_job(folder / "rl-two", guesser, **SPARSE))
     dist.destroy_process_group()
 
 
-def test_one_worker_or_two_make_the_same_judge_and_resume_each_other(tiny, tmp_path):
+def test_one_worker_or_two_make_the_same_judge_and_resume_each_other(tiny, guesser, tmp_path):
+    train(rl_job(tmp_path / "rl-one", guesser, **SPARSE))
     train(job_in(tmp_path / "one", tiny))
     with pytest.raises(Killed):
         train(job_in(tmp_path / "one-then-two", tiny), kill_after=2)
-    torch.multiprocessing.spawn(two_workers, (tiny, tmp_path), nprocs=2)
+    torch.multiprocessing.spawn(two_workers, (guesser, tmp_path), nprocs=2)
+    for row, alone in zip(*(metrics_in(tmp_path / f"rl-{n}") for n in ("two", "one")), strict=True):
+        assert row == pytest.approx(alone, rel=5e-3, abs=1e-5)
     expected = adapter_in(tmp_path / "one")
     for name in ("two", "one-then-two"):
         for row, alone in zip(metrics_in(tmp_path / name), metrics_in(tmp_path / "one"), strict=True):
@@ -91,8 +97,8 @@ def test_what_is_not_finite_never_reaches_the_weights(tiny, tmp_path, precision,
     branch = labelled_branch(
         Prompter(learner.thinker, Ears(learner.thinker), SYSTEM), job.lessons[0], job.settings
     )
-    with pytest.raises(UserError, match="not finite at step 7"):
-        learner.update(7, loss, [branch], 0.01)
+    with pytest.raises(UserError, match="not finite at update 1"):
+        learner.update(loss, [branch], 0.01)
     torch.testing.assert_close(learner.trainable, before, atol=0, rtol=0)
 
 
@@ -105,7 +111,7 @@ def test_training_goes_on_from_a_judge_and_an_overlong_label_is_left_out(tiny, t
     job = replace(job_in(second, tiny, max_tokens=200), weights=read_trained(first / "judge")[1])
     job.lessons[1] = replace(job.lessons[1], pair=replace(pair_of(0, 5, 5), pair_id="long"))
     started, step, *_ = train(job)
-    assert list(started.skipped) == ["long"] and "over sft.max_tokens" in started.skipped["long"]
+    assert list(started.skipped) == ["long"] and "over max_tokens" in started.skipped["long"]
     assert step["loss"] < 0.9 * metrics_in(first)[0]["loss"]
     assert read_trained(second / "judge")[1].adapters[:-1] == job.weights.adapters
     verdict = sc_ray.load_judge(second / "judge").verdicts_only().judge(PAIRS[:1])[0].verdicts["overall"]

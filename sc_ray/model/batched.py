@@ -72,11 +72,12 @@ class BatchedEngine:
             states_BW = thinker.hidden_states(embeddings, cache.advance(width), cache)[:, -1]
 
     def _prefill(self, rows: list[_Row]) -> tuple[Cache, Tensor]:
-        """Run the prompts and the fixed text that opens the replies."""
+        """Run each prompt once, with the fixed text that opens its replies."""
         thinker, system = self._thinker, rows[0].prompt.system
         if self._trunk is None or self._trunk.system != system:
             self._trunk = Trunk.grow(thinker, system)
-        branches = [Branch(replace(row.prompt, ids=row.prompt.ids + row.unfed)) for row in rows]
+        openings = {row.prompt: row.unfed for row in rows}
+        branches = [Branch(replace(prompt, ids=prompt.ids + opening)) for prompt, opening in openings.items()]
         for row in rows:
             row.fed = len(row.unfed)
         cache = Cache(self._trunk.stem, thinker.tensor([len(branch.prompt.ids) for branch in branches]))
@@ -84,7 +85,10 @@ class BatchedEngine:
         for tree in trees(branches, _PREFILL_TOKENS):
             packed = pack(self._trunk, tree)
             states += packed.run(thinker, Prefill(packed.tree, cache, len(states)))[packed.prompt_ends]
-        return cache, torch.stack(states)
+        numbers = {prompt: number for number, prompt in enumerate(openings)}
+        copies = [numbers[row.prompt] for row in rows]
+        cache.keep(copies)
+        return cache, torch.stack(states)[copies]
 
 
 def _choose(logits_BV: Tensor, rows: list[_Row]) -> None:

@@ -134,7 +134,8 @@ def reply_states(trunk: Trunk, branches: Sequence[Branch]) -> Tensor:
     return packed.run(trunk.thinker, packed.tree)[trunk.thinker.tensor(packed.predictors_R)]
 
 
-def reply_logprobs(trunk: Trunk, branches: Sequence[Branch]) -> Tensor:
+def reply_logprobs(trunk: Trunk, branches: Sequence[Branch], temperature: float = 1) -> Tensor:
     """The log-probability of each reply token, for all replies in order."""
     tokens_R = trunk.thinker.tensor([token for item in branches for reply in item.replies for token in reply])
-    return token_logprobs(reply_states(trunk, branches), trunk.thinker.model.lm_head.weight, tokens_R)
+    states_RW = reply_states(trunk, branches) / temperature
+    return token_logprobs(states_RW, trunk.thinker.model.lm_head.weight, tokens_R)

@@ -29,11 +29,12 @@ class VllmEngine:
         self, prompts: Sequence[Prompt], decoding: Decoding, draws: Sequence[Draw] = ()
     ) -> list[Generation]:
         thinker, end = self._thinker, self._thinker.vocabulary.eos_token
+        audio = {prompt: prompt.audio_embeddings(thinker).cpu() for prompt in dict.fromkeys(prompts)}
         requests = [
             Request(
                 prompt.system + prompt.ids,
                 prompt.audio_places(thinker, len(prompt.system)),
-                prompt.audio_embeddings(thinker).cpu(),
+                audio[prompt],
                 room_for(thinker, prompt, decoding),
                 end,
                 draws[number] if draws else None,

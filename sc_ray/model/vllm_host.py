@@ -111,8 +111,11 @@ class VllmHost:
             self._lora = LoRARequest(name, self._version, str(folder))
 
     def generate(self, requests: Sequence[Request]) -> list[Generation]:
+        # Replies to one prompt come with the same tensor, and share the much larger one made from it.
+        keys = [(id(request.audio), *request.ids) for request in requests]
+        prompts = {key: self._prompt(request) for key, request in dict(zip(keys, requests, strict=True)).items()}
         outputs = self._llm.generate(
-            list(map(self._prompt, requests)),
+            [prompts[key].copy() for key in keys],
             list(map(_sampling, requests)),
             lora_request=self._lora,
             use_tqdm=False,

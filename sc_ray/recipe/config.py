@@ -24,13 +24,15 @@ from sc_ray.runtime.storage import Location
 from sc_ray.training.settings import (
     BASE,
     TRAINING_STAGES,
+    AnyTrainSettings,
     OpdSettings,
     PlacementSettings,
+    RlSettings,
     SftSettings,
     TrainingStage,
 )
 
-StageName = Literal["measure", "calibrate", "label", "sft", "opd", "evaluate"]
+StageName = Literal["measure", "calibrate", "label", "sft", "opd", "rl", "evaluate"]
 STAGES: tuple[StageName, ...] = get_args(StageName)
 _NEEDS = {"calibrate": "measure", "label": "calibrate"}
 
@@ -50,6 +52,7 @@ class Config(Settings):
     generation: GenerationSettings = GenerationSettings()
     sft: SftSettings = SftSettings()
     opd: OpdSettings = OpdSettings()
+    rl: RlSettings = RlSettings()
     placement: PlacementSettings = PlacementSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
 
@@ -107,7 +110,7 @@ class Config(Settings):
     def trainings(self) -> list[TrainingStage]:
         return [stage for name in self.stages for stage in TRAINING_STAGES if stage == name]
 
-    def training(self, stage: str) -> SftSettings | OpdSettings:
+    def training(self, stage: str) -> AnyTrainSettings:
         return getattr(self, stage)
 
     def start_of(self, stage: TrainingStage) -> str:

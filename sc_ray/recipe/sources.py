@@ -77,20 +77,20 @@ def check(config: Config, run: Folder, rubric: Rubric) -> None:
                 f"{name} is inside {run.path}, which would replace it. "
                 "Choose another --out, or name its stage."
             )
-    start = _outside(config, BASE)
-    if not teachers:
-        return
-    from sc_ray.model.vocabulary import aligned
-
-    student, others = start.weights().base, {name: _outside(config, name) for name in outside}
-    require_family(student, STUDENTS)
-    reads_start = BASE in (config.start_of("opd"), *teachers)
-    for name, source in (({"model.start": start} if reads_start else {}) | others).items():
+    start, others = _outside(config, BASE), {name: _outside(config, name) for name in outside}
+    # SFT takes only the weights of its start. The other stages keep its prompt too.
+    prompted = [*teachers, *(config.start_of(stage) for stage in config.trainings if stage != "sft")]
+    for name, source in (({"model.start": start} if BASE in prompted else {}) | others).items():
         if source.instructions and (theirs := source.instructions.rubric.names) != rubric.names:
             raise UserError(
                 f"{name} judges {', '.join(theirs)}, and this run {', '.join(rubric.names)}. "
                 "Set rubric to that judge's, or choose another."
             )
+    if not teachers:
+        return
+    from sc_ray.model.vocabulary import aligned
+
+    require_family(student := start.weights().base, STUDENTS)
     for source in others.values():
         require_family(base := source.weights().base, TEACHERS)
         aligned(student, base)

@@ -19,7 +19,7 @@ from sc_ray.runtime.store import Store, fingerprint
 from sc_ray.training.checkpoints import Checkpoints
 from sc_ray.training.job import METRICS, Job, TeacherModel
 from sc_ray.training.lessons import chosen, instructions_for, lesson_of, whole_lesson
-from sc_ray.training.settings import OpdSettings, SftSettings, TrainingStage
+from sc_ray.training.settings import OpdSettings, RlSettings, SftSettings, TrainingStage
 from sc_ray.training.stage import train_judge
 
 UNTRAINED = "untrained"
@@ -35,7 +35,7 @@ def train(
 ) -> dict[str, list[Record]]:
     """Each training's metrics, by the name of its folder and judge. The first seed's is the stage's."""
     section = config.training(stage)
-    examples = chosen(examples, section.fraction)
+    examples = chosen(examples, section.fraction, section.prompts if isinstance(section, RlSettings) else None)
     seeds = {section.name(seed): seed for seed in section.seeds}
     if isinstance(section, SftSettings) and section.baseline:
         seeds[UNTRAINED] = section.seeds[0]
@@ -61,13 +61,14 @@ def _trained(
     instructions = instructions_for(examples, rubric, config.sft)
     labels = [content_of([item.pair for item in examples]), [asdict(item.reply) for item in examples]]
     inputs = [settings.deciding(), start.identity, instructions.system_prompt, labels, content_of(dev_pairs)]
-    if isinstance(settings, OpdSettings):
+    wanted = settings.teachers if isinstance(settings, OpdSettings) else ()
+    teachers = [(item, sources.named(item.model)) for item in wanted]
+    if isinstance(settings, SftSettings):
+        lessons = [lesson_of(example, instructions, settings) for example in examples]
+    else:
         instructions = start.instructions or instructions.model_copy(update={"knows_bare_replies": False})
         lessons = [whole_lesson(example, rubric, settings) for example in examples]
-        teachers = [(item, sources.named(item.model)) for item in settings.teachers]
         inputs += [instructions.model_dump(mode="json"), [[t.privileged, s.identity] for t, s in teachers]]
-    else:
-        lessons, teachers = [lesson_of(example, instructions, config.sft) for example in examples], []
     inputs = [inputs, votes_of(dev)]
 
     def make(folder: Folder) -> dict[str, bytes]:

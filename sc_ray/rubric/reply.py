@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from sc_ray.rubric.rubric import CHOICES, OVERALL, Choice, Rubric
@@ -79,23 +80,42 @@ def final_offset(text: bytes) -> int | None:
 
 
 def parse_reply(rubric: Rubric, text: str) -> Reply:
-    names = {code.lower(): item.name for code, item in rubric.codes.items()} | {OVERALL: OVERALL}
+    bodies, evidence, verdicts = _sections(rubric, text), {}, {}
+    for key, name in _names(rubric).items():
+        if key not in bodies:
+            raise ReplyError(f"The reply has no [{key.capitalize()}] section.")
+        evidence[name], verdicts[name] = _read_section(name, bodies[key])
+    return Reply(bodies.get(_SUMMARY.lower(), "").strip(), evidence, verdicts)
+
+
+def readable_verdicts(rubric: Rubric, text: str) -> dict[str, Choice]:
+    """Those that are certain. A reply with a repeated or an unknown section has none."""
+    verdicts = {}
+    with suppress(ReplyError):
+        bodies = _sections(rubric, text)
+        for key, name in _names(rubric).items():
+            with suppress(ReplyError):
+                verdicts[name] = _read_section(name, bodies.get(key, ""))[1]
+    return verdicts
+
+
+def _names(rubric: Rubric) -> dict[str, str]:
+    """By the key of each one's section."""
+    return {code.lower(): item.name for code, item in rubric.codes.items()} | {OVERALL: OVERALL}
+
+
+def _sections(rubric: Rubric, text: str) -> dict[str, str]:
     _, *parts = _HEADING.split(text)
     bodies: dict[str, str] = {}
     for heading, rest, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         key = heading.lower()
         if key in bodies:
             raise ReplyError(f"The reply has two [{heading}] sections.")
-        if key not in names and key != _SUMMARY.lower():
+        if key not in _names(rubric) and key != _SUMMARY.lower():
             raise ReplyError(f"The reply has a section [{heading}], which the rubric does not.")
         # What follows a dimension's code is its title, unless the whole section is on that line.
         bodies[key] = body if key.startswith("d") and "[[" not in rest else rest.lstrip("* ") + body
-    evidence, verdicts = {}, {}
-    for key, name in names.items():
-        if key not in bodies:
-            raise ReplyError(f"The reply has no [{key.capitalize()}] section.")
-        evidence[name], verdicts[name] = _read_section(name, bodies[key])
-    return Reply(bodies.get(_SUMMARY.lower(), "").strip(), evidence, verdicts)
+    return bodies
 
 
 def _read_section(name: str, body: str) -> tuple[str, Choice]:

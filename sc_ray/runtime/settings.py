@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import reduce
+from os.path import dirname, join
 from typing import Any, TypeVar, get_args
 
 import yaml
@@ -10,6 +12,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.text import read_text
+
+_MOST_FILES = 10
 
 
 class Settings(BaseModel):
@@ -20,10 +24,7 @@ S = TypeVar("S", bound=Settings)
 
 
 def load_settings(model: type[S], path: storage.Location | None, overrides: Sequence[str] = ()) -> S:
-    values = _parse(read_text(path), str(path)) if path else None
-    values = {} if values is None else values
-    if not isinstance(values, dict):
-        raise UserError(f"{path} must hold `key: value` lines.")
+    values = _read(str(path)) if path else {}
     for override in overrides:
         _apply(values, override)
     try:
@@ -31,6 +32,26 @@ def load_settings(model: type[S], path: storage.Location | None, overrides: Sequ
     except ValidationError as error:
         source = " with ".join(filter(None, [str(path or ""), "--set" if overrides else ""]))
         raise UserError("\n".join(f"{source}: {_explain(model, item)}" for item in error.errors())) from error
+
+
+def _read(path: str, depth: int = 0) -> dict[str, Any]:
+    """A file's keys, over those of the files that it `extends`."""
+    values = _parse(read_text(path), path)
+    values = {} if values is None else values
+    if not isinstance(values, dict):
+        raise UserError(f"{path} must hold `key: value` lines.")
+    named, layers = values.pop("extends", []), []
+    for other in map(str, named if isinstance(named, list) else [named]):
+        if depth == _MOST_FILES:
+            raise UserError(f"{path} extends itself, or a chain of more than {_MOST_FILES} files.")
+        layers.append(_read(other if "://" in other else join(dirname(path), other), depth + 1))
+    return reduce(_merged, [*layers, values])
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
 
 
 class _Loader(yaml.SafeLoader):

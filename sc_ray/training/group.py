@@ -15,8 +15,8 @@ def is_first() -> bool:
     return dist.get_rank() == 0
 
 
-def share(items: list[Item]) -> list[Item]:
-    return items[dist.get_rank() :: dist.get_world_size()]
+def share(items: Sequence[Item]) -> list[Item]:
+    return list(items[dist.get_rank() :: dist.get_world_size()])
 
 
 def gathered(mine: dict[Key, Item]) -> dict[Key, Item]:

@@ -13,7 +13,7 @@ from sc_ray.judges.instructions import Instructions
 from sc_ray.model.base import Weights
 from sc_ray.runtime.store import Store
 from sc_ray.training.lessons import Lesson
-from sc_ray.training.settings import OpdSettings, SftSettings, TrainSettings
+from sc_ray.training.settings import AnyTrainSettings, RlSettings, TrainSettings
 
 METRICS = "metrics.jsonl"
 
@@ -36,7 +36,7 @@ class Job:
     """With none, the model is judged and saved as it is."""
     dev_pairs: list[Pair]
     dev_votes: pd.DataFrame
-    settings: SftSettings | OpdSettings
+    settings: AnyTrainSettings
     store: Store
     folder: str
     identity: str
@@ -67,6 +67,7 @@ def batches(lessons: list[Lesson], seed: int, settings: TrainSettings) -> list[l
     """The lessons of each step: every epoch in a new seeded order, the last one cut to its fraction.
 
     A lesson that can be swapped changes sides each epoch, from a side drawn at random.
+    For RL, a step's own lessons are followed by others at random, which resampling may need.
     """
     first_side = np.random.default_rng(seed).integers(2, size=len(lessons))
     order = [
@@ -75,7 +76,12 @@ def batches(lessons: list[Lesson], seed: int, settings: TrainSettings) -> list[l
         for number in np.random.default_rng([seed, epoch]).permutation(len(lessons))
     ][: math.ceil(settings.epochs * len(lessons))]
     starts = range(0, len(order), settings.batch_size)[: settings.max_steps]
-    return [order[at : at + settings.batch_size] for at in starts]
+    spare = settings.resamples * settings.batch_size if isinstance(settings, RlSettings) else 0
+    random = np.random.default_rng([seed, len(order), spare])
+    return [
+        order[at : at + settings.batch_size] + [order[n] for n in random.integers(len(order), size=spare)]
+        for at in starts
+    ]
 
 
 def learning_rate(step: int, steps: int, settings: TrainSettings) -> float:

@@ -22,8 +22,8 @@ Loss = Callable[[Trunk, Sequence[AnyBranch]], torch.Tensor]
 class Learner:
     def __init__(self, weights: Weights, settings: TrainSettings, seed: int, device: torch.device) -> None:
         require_family(weights.base, STUDENTS)
-        self._base, self._seed, self._stage = weights.base, seed, settings.stage
-        self._tokens_per_forward = tokens_per_forward(settings, device)
+        self._base, self.seed, self._stage = weights.base, seed, settings.stage
+        self.tokens_per_forward = tokens_per_forward(settings, device)
         self.thinker = load_merged(weights, dtype_of(settings, device), device)
         torch.manual_seed(seed)
         self.adapter = attach_adapter(self.thinker, settings)
@@ -36,15 +36,16 @@ class Learner:
     def snapshot(self) -> Adapter:
         return Adapter.of(self.adapter, self._base)
 
-    def update(self, step: int, loss: Loss[AnyBranch], branches: Sequence[AnyBranch], rate: float) -> Record:
+    def update(self, loss: Loss[AnyBranch], branches: Sequence[AnyBranch], rate: float) -> Record:
         """Returns the loss and the gradient's norm. If either is not finite, no weight changes."""
-        # Dropout differs between steps and workers, and is the same when a step is done again.
-        torch.manual_seed(int(np.random.default_rng([self._seed, step, dist.get_rank()]).integers(2**63)))
+        # Dropout differs between updates and workers, and is the same when one is done again.
+        number = self.optimizer.steps + 1
+        torch.manual_seed(int(np.random.default_rng([self.seed, number, dist.get_rank()]).integers(2**63)))
         value = self.backward(loss, branches)
         norm = self.optimizer.step(rate) if math.isfinite(value) else math.nan
         if not 0 <= norm < math.inf:  # DeepSpeed skips a step whose gradient overflowed.
             raise UserError(
-                f"The loss or its gradient is not finite at step {step}. Lower {self._stage}.learning_rate."
+                f"The loss or its gradient is not finite at update {number}. Lower {self._stage}.learning_rate."
             )
         return {"loss": value, "gradient_norm": norm}
 
@@ -63,7 +64,7 @@ class Learner:
                 return
             trunk = Trunk.grow(self.thinker, branches[0].prompt.system)
             cut = trunk.cut()
-            for tree in trees(branches, self._tokens_per_forward):
+            for tree in trees(branches, self.tokens_per_forward):
                 yield loss(cut, tree) * dist.get_world_size() / units
             if (rest := trunk.rejoin(cut)).requires_grad:
                 yield rest

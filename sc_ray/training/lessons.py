@@ -27,10 +27,10 @@ class Lesson:
         return next(iter(self.replies))
 
 
-def chosen(examples: Sequence[Example], fraction: float) -> list[Example]:
+def chosen(examples: Sequence[Example], fraction: float, most: int | None = None) -> list[Example]:
     """The same for every seed, and a smaller fraction is part of a larger one."""
     order = sorted(range(len(examples)), key=lambda number: fingerprint(examples[number].pair.pair_id))
-    return [examples[number] for number in sorted(order[: max(1, round(fraction * len(order)))])]
+    return [examples[number] for number in sorted(order[: max(1, round(fraction * len(order)))][:most])]
 
 
 def instructions_for(examples: Sequence[Example], rubric: Rubric, settings: SftSettings) -> Instructions:

@@ -26,7 +26,9 @@ from sc_ray.training.learner import Learner
 from sc_ray.training.lessons import Lesson
 from sc_ray.training.metrics import MetricsLog
 from sc_ray.training.opd import Distillation
-from sc_ray.training.settings import SftSettings
+from sc_ray.training.rl import Reinforcement
+from sc_ray.training.sampler import Sampler
+from sc_ray.training.settings import RlSettings, SftSettings
 from sc_ray.training.sft import Supervision
 from sc_ray.training.teacher import Teacher
 
@@ -38,7 +40,7 @@ class Objective(Protocol):
         """Why each cannot be trained on, or an empty text."""
 
     def step(self, step: int, lessons: Sequence[Lesson], rate: float) -> Record:
-        """Update the weights with this worker's share of a batch, and return the step's metrics."""
+        """Update the weights, and return the step's metrics. Every worker is given the whole batch."""
 
 
 def train(
@@ -52,12 +54,7 @@ def train(
     settings = job.settings
     learner = Learner(job.weights, settings, job.seed, device)
     ears = Ears(learner.thinker, job.store)
-    prompter = Prompter(learner.thinker, ears, job.instructions.system_prompt)
-    objective: Objective = (
-        Supervision(learner, prompter, settings)
-        if isinstance(settings, SftSettings)
-        else Distillation(learner, prompter, job.instructions, settings, teachers, host)
-    )
+    objective = _objective(job, learner, ears, host, teachers)
     lessons, skipped = _usable(job, ears, objective)
     schedule = batches(lessons, job.seed, settings)
     steps = len(schedule)
@@ -67,7 +64,7 @@ def train(
     so_far = checkpoints.latest()
     done = len(so_far.metrics)
     if done:
-        learner.optimizer.restore(load(so_far.state), done)
+        learner.optimizer.restore(load(so_far.state))
     elif lessons and isinstance(settings, SftSettings) and settings.align_projector:
         align_projector(learner, ears, lessons, job.instructions.rubric)
     dist.barrier()  # All have read the checkpoint before the first replaces it.
@@ -88,7 +85,7 @@ def train(
         evaluate(0)
     for step, batch in enumerate(schedule[done:], done + 1):
         began, rate = time.perf_counter(), learning_rate(step, steps, settings)
-        row = {"step": step, **objective.step(step, share(batch), rate), "learning_rate": rate}
+        row = {"step": step, **objective.step(step, batch, rate), "learning_rate": rate}
         row["seconds"] = time.perf_counter() - began
         so_far.metrics.append(row | evaluate(step) if step in evaluations else row)
 
@@ -99,6 +96,18 @@ def train(
                 checkpoints.save(so_far)
             log.write(so_far.metrics, now=is_checkpoint)
             report(so_far.metrics[-1])
+
+
+def _objective(
+    job: Job, learner: Learner, ears: Ears, host: Host | None, teachers: Sequence[Teacher]
+) -> Objective:
+    settings = job.settings
+    prompter = Prompter(learner.thinker, ears, job.instructions.system_prompt, settings.max_tokens)
+    if isinstance(settings, SftSettings):
+        return Supervision(learner, prompter, settings)
+    if isinstance(settings, RlSettings):
+        return Reinforcement(Sampler(learner, prompter, job.instructions, settings, host))
+    return Distillation(learner, prompter, job.instructions, settings, teachers, host)
 
 
 def _save_best(job: Job, so_far: Checkpoint) -> None:

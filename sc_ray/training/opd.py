@@ -20,7 +20,7 @@ from sc_ray.rubric.reply import final_offset, parse_reply
 from sc_ray.rubric.rubric import OVERALL
 from sc_ray.runtime.errors import UserError, fault_of
 from sc_ray.training.divergence import divergences
-from sc_ray.training.group import means
+from sc_ray.training.group import means, share
 from sc_ray.training.learner import Learner
 from sc_ray.training.lessons import Lesson
 from sc_ray.training.rollouts import rollouts
@@ -63,7 +63,7 @@ class Distillation:
         return [next(filter(None, faults), "") for faults in everyone]
 
     def step(self, step: int, lessons: Sequence[Lesson], rate: float) -> Record:
-        began = time.perf_counter()
+        began, lessons = time.perf_counter(), share(lessons)
         prompts = list(map(self._prompt, lessons))
         generations = rollouts(self._learner, self._host, prompts, self._settings.reply_tokens)
         generated = time.perf_counter()
@@ -73,7 +73,7 @@ class Distillation:
             "seconds_teachers": time.perf_counter() - generated,
         }
         figures = means(list(map(self._figures, branches)))
-        update = self._learner.update(step, self.loss, branches, rate)
+        update = self._learner.update(self.loss, branches, rate)
         if update["loss"] > _DISJOINT:
             raise UserError(
                 f"At step {step} the student and its teachers have no likely token in common, so it cannot "
@@ -139,5 +139,5 @@ class Distillation:
 
     def _figures(self, branch: Taught) -> dict[str, float]:
         has_ended = branch.replies[0][-1] == self._learner.thinker.vocabulary.eos_token
-        shares = {f"teacher_{number}_share": share for number, share in enumerate(branch.shares, 1)}
+        shares = {f"teacher_{number}_share": part for number, part in enumerate(branch.shares, 1)}
         return {"reply_tokens": branch.reply_tokens, "unfinished_replies": not has_ended} | shares

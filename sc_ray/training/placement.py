@@ -55,7 +55,7 @@ def plan(cluster: Cluster, settings: TrainSettings, placement: PlacementSettings
     )
     workers, gpus = settings.workers, placement.gpus or cluster.gpus
     asked = 0 if vllm == "never" else placement.vllm_actors or int(vllm == "always")
-    gains = asked > 0 or (vllm != "never" and bool(replicas))  # SFT generates only to judge dev.
+    gains = asked > 0 or (vllm != "never" and settings.stage != "sft")  # SFT generates only to judge dev.
 
     if not gpus:  # Helpers and workers take turns, so they use the same cores.
         workers = workers or 1

@@ -26,13 +26,16 @@ def current_engine(learner: Learner, host: Host | None) -> Engine:
     return VllmEngine(learner.thinker, host)
 
 
+def rollout_engine(learner: Learner, host: Host | None) -> Engine:
+    """Every worker must also make each call of its `generate`."""
+    return current_engine(learner, host and _OneBatch(host))
+
+
 def rollouts(
     learner: Learner, host: Host | None, prompts: Sequence[Prompt], max_tokens: int
 ) -> list[Generation]:
     """A greedy reply to each prompt, under no grammar."""
-    return current_engine(learner, host and _OneBatch(host)).generate(
-        prompts, Decoding(max_tokens=max_tokens)
-    )
+    return rollout_engine(learner, host).generate(prompts, Decoding(max_tokens=max_tokens))
 
 
 @dataclass(frozen=True)

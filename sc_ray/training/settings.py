@@ -1,6 +1,6 @@
 """Settings of the training stages. The defaults are the paper's (appendix C.1)."""
 
-from typing import Annotated, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
@@ -8,10 +8,13 @@ from sc_ray.model.settings import AdapterSettings
 from sc_ray.runtime.settings import Settings
 
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-TrainingStage = Literal["sft", "opd"]
+TrainingStage = Literal["sft", "opd", "rl"]
 TRAINING_STAGES: tuple[TrainingStage, ...] = get_args(TrainingStage)
 BASE = "base"
-_LAYOUT = {"workers", "tokens_per_forward", "gradient_checkpointing", "checkpoint_steps", "baseline"}
+_LAYOUT = {
+    *("workers", "tokens_per_forward", "gradient_checkpointing", "checkpoint_steps"),
+    *("baseline", "max_engine_gap"),
+}
 _INPUTS = {"start", "teachers"}
 _CORE = {
     *("epochs", "batch_size", "learning_rate", "warmup_fraction", "weight_decay", "max_gradient_norm"),
@@ -34,6 +37,8 @@ class TrainSettings(AdapterSettings):
     max_gradient_norm: float = Field(1, gt=0)
     fraction: float = Field(1, gt=0, le=1)
     """Of the labels."""
+    max_tokens: int | None = Field(None, ge=1)
+    """A label whose prompt and longest reply take more is left out. By default, the model's context."""
     swap_sides: bool = False
     evaluations: int = Field(6, ge=1)
     """Checkpoints judged on dev, evenly spaced and ending with the last step."""
@@ -73,8 +78,6 @@ class TrainSettings(AdapterSettings):
 
 class SftSettings(TrainSettings):
     stage = "sft"
-    max_tokens: int | None = Field(None, ge=1)
-    """A label whose prompt and reply are longer is left out. By default, the model's context."""
     rationales: bool = True
     reference_summary: bool = True
     bare_weight: float = Field(0, ge=0)
@@ -119,6 +122,54 @@ class OpdSettings(TrainSettings):
         if self.combine != "mean_blend" and len(self.teachers) < 2:
             raise ValueError(f"combine: {self.combine} needs two teachers")
         return self
+
+
+_GRPO = {"clip_high": 0.2, "resamples": 0, "overlong_filter": False}
+
+
+class RlSettings(TrainSettings):
+    stage = "rl"
+    epochs: float = Field(15, gt=0)
+    max_steps: int | None = Field(300, ge=1)
+    batch_size: int = Field(32, ge=1)
+    learning_rate: float = Field(5e-6, gt=0)
+    warmup_fraction: float = Field(0, ge=0, le=1)
+    lora_rank: int = Field(64, ge=1)
+    lora_alpha: int = Field(128, ge=1)
+    prompts: int | None = Field(651, ge=1)
+    """The most labels to train on."""
+    reward: Literal["tie_aware", "gated", "additive", "dimensional", "overall"] = "tie_aware"
+    dimension_weight: float = Field(0.3, ge=0)
+    completions: int = Field(8, ge=2)
+    temperature: float = Field(1, gt=0)
+    reply_tokens: int = Field(2048, ge=1)
+    algorithm: Literal["dapo", "grpo"] = "dapo"
+    resamples: int = Field(3, ge=0)
+    """The most further rounds of prompts, in place of groups whose rewards are equal."""
+    overlong_filter: bool = True
+    """A reply that is cut off stays out of the loss."""
+    overlong_tokens: int = Field(0, ge=0)
+    updates: int = Field(1, ge=1)
+    """With one step's replies. The clip acts from the second."""
+    clip_low: float = Field(0.2, gt=0, lt=1)
+    clip_high: float = Field(0.28, gt=0)
+    kl_weight: float = Field(0.04, ge=0)
+    correction_cap: float = Field(2, ge=1)
+    max_engine_gap: float = Field(0.15, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _grpo_defaults(cls, values: Any) -> Any:
+        return _GRPO | values if isinstance(values, dict) and values.get("algorithm") == "grpo" else values
+
+    @model_validator(mode="after")
+    def _penalty_fits(self) -> Self:
+        if self.overlong_tokens > self.reply_tokens:
+            raise ValueError("overlong_tokens must not be over reply_tokens")
+        return self
+
+
+AnyTrainSettings = SftSettings | OpdSettings | RlSettings
 
 
 class PlacementSettings(Settings):

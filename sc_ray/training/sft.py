@@ -9,7 +9,8 @@ import torch
 from sc_ray.data.tables import Record
 from sc_ray.model.forward import Branch, Trunk, reply_logprobs
 from sc_ray.model.prompts import Prompter
-from sc_ray.runtime.errors import RowError, fault_of
+from sc_ray.runtime.errors import fault_of
+from sc_ray.training.group import share
 from sc_ray.training.lessons import Lesson
 from sc_ray.training.settings import SftSettings
 
@@ -27,16 +28,13 @@ class Supervision:
         return [fault_of(labelled_branch, self.prompter, lesson, self.settings) for lesson in lessons]
 
     def step(self, step: int, lessons: Sequence[Lesson], rate: float) -> Record:
-        branches = [labelled_branch(self.prompter, lesson, self.settings) for lesson in lessons]
-        return self.learner.update(step, sft_loss, branches, rate)
+        branches = [labelled_branch(self.prompter, lesson, self.settings) for lesson in share(lessons)]
+        return self.learner.update(sft_loss, branches, rate)
 
 
 def labelled_branch(prompter: Prompter, lesson: Lesson, settings: SftSettings) -> Branch:
     replies = list(map(prompter.reply, lesson.replies))
-    longest = max(map(len, replies))
-    prompt = prompter.prompt(lesson.pair, longest)
-    if settings.max_tokens and len(prompt) + longest > settings.max_tokens:
-        raise RowError(f"The pair and its reply take {len(prompt) + longest} tokens, over sft.max_tokens.")
+    prompt = prompter.prompt(lesson.pair, max(map(len, replies)))
     weights = [
         weight * (settings.digit_weight if token in prompter.digits else 1)
         for reply, weight in zip(replies, lesson.replies.values(), strict=True)

@@ -30,6 +30,8 @@ def train_judge(job: Job, generation: GenerationSettings, placement: PlacementSe
         ):
             hand_over()
             train_on_ray(job, planned, resources.embedded, started, display)
+    if display.idle_steps:
+        note(f"{display.idle_steps} steps made no update, since the rewards were equal within every group.")
     return display.skipped
 
 
@@ -38,6 +40,7 @@ class _Display:
         self._bars, self._planned = bars, planned
         self._advance: Callable[[int], None]
         self.skipped: dict[str, str] = {}
+        self.idle_steps = 0
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Started):
@@ -54,8 +57,10 @@ class _Display:
             self._advance(event.done)
             return
         self._advance(1)
+        self.idle_steps += event.get("updates") == 0
         figures = {
             name: value for name, value in event.items() if name.startswith("dev_") and value is not None
         }
         if shown := [f"{name[4:].replace('_', ' ')} {value:.1%}" for name, value in figures.items()]:
-            note(f"Step {event['step']}: loss {event['loss']:.3f}; dev {', '.join(shown)}.")
+            key = "reward" if "reward" in event else "loss"
+            note(f"Step {event['step']}: {key} {event[key]:.3f}; dev {', '.join(shown)}.")

@@ -47,6 +47,10 @@ class Zero2:
                 "zero_optimization": {"stage": 2, "reduce_bucket_size": 50_000_000},
             },
         )
+        self.steps = 0
+        self.backward([self.nothing()])  # The moments do not exist before a first step.
+        self.step(0)
+        self._count(0)
 
     def backward(self, losses: Iterable[torch.Tensor]) -> float:
         """Gradients of the mean over workers of each one's summed losses, and that mean."""
@@ -63,6 +67,7 @@ class Zero2:
         for group in self._optimizer.param_groups:
             group["lr"] = learning_rate
         self._engine.step()
+        self.steps += 1
         return float(self._engine.get_global_grad_norm())
 
     def nothing(self) -> torch.Tensor:
@@ -74,7 +79,7 @@ class Zero2:
 
         Every worker must call this. Only the first gets them.
         """
-        state: dict[str, torch.Tensor] = {}
+        state = {"steps": torch.tensor(self.steps)}
         for name, weight in self._named.items():
             parts = {name: safe_get_full_fp32_param(weight)}
             parts |= {f"{name}.{key}": safe_get_full_optimizer_state(weight, key) for key in _MOMENTS}
@@ -86,12 +91,14 @@ class Zero2:
         weight.data.copy_(value)
         safe_set_full_fp32_param(weight, value)
 
-    def restore(self, state: Mapping[str, torch.Tensor], steps: int) -> None:
-        self.backward([self.nothing()])  # The moments do not exist before a first step.
-        self.step(0)
+    def restore(self, state: Mapping[str, torch.Tensor]) -> None:
         for name, weight in self._named.items():
             self.assign(weight, state[name])
             for key in _MOMENTS:
                 safe_set_full_optimizer_state(weight, state[f"{name}.{key}"], key)
+        self._count(int(state["steps"]))
+
+    def _count(self, steps: int) -> None:
+        self.steps = steps
         for moments in self._adam.state.values():
             moments["step"].fill_(steps)

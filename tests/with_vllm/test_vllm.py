@@ -14,9 +14,9 @@ from tests.stock import two_stage_judge
 VLLM = ["--set", "generation.engine=vllm"]
 
 
-def test_log_probabilities_follow_the_trainers_after_every_swap_on_two_nodes(island, tiny):
+def test_log_probabilities_follow_the_trainers_after_every_swap_and_in_rl_on_two_nodes(island, tiny, tmp_path):
     with ray_cluster(island, "--num-cpus=1", "--num-gpus=1") as client:
-        island.run(sys.executable, "-m", "tests.with_vllm.swaps", tiny, **client)
+        island.run(sys.executable, "-m", "tests.with_vllm.swaps", tiny, tmp_path, **client)
 
 
 def test_stock_vllm_loads_an_export(island, tiny, tmp_path):
