@@ -56,7 +56,9 @@ def rewards(
 
     with tempfile.TemporaryDirectory() as folder:
         join_alone(Path(folder))
-        job = Job("rl", weights, instructions, [], pairs_of(dev.pairs), dev.votes, None, Store.default(), "", "")
+        job = Job(
+            "rl", weights, instructions, [], pairs_of(dev.pairs), dev.votes, None, Store.default(), "", ""
+        )
         for kind in kinds:
             settings = load_config(config, [f"rl.reward={kind}", "rl.evaluations=1"]).rl
             examples = chosen(labels, settings.fraction, settings.prompts)

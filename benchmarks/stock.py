@@ -68,7 +68,9 @@ def jensen_shannon(ours, theirs):
 def policy_loss(now, before, sampled, reference, advantage, settings):
     """At each token of one reply, from its log-probabilities under four models."""
     ratio, behind = (now - before.detach()).exp(), reference.detach() - now
-    gain = torch.min(ratio * advantage, ratio.clamp(1 - settings.clip_low, 1 + settings.clip_high) * advantage)
+    gain = torch.min(
+        ratio * advantage, ratio.clamp(1 - settings.clip_low, 1 + settings.clip_high) * advantage
+    )
     correction = (before - sampled).detach().exp().clamp(max=settings.correction_cap)
     return settings.kl_weight * (behind.exp() - behind - 1) - correction * gain
 
@@ -84,7 +86,9 @@ def with_lora(model, settings):
     lora = LoraConfig(r=settings.lora_rank, target_modules=r"model\.layers\..*_proj", **lora)
     model = get_peft_model(model, lora, autocast_adapter_dtype=False)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+    optimizer = torch.optim.AdamW(
+        weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
 
     def step():
         norm = torch.nn.utils.clip_grad_norm_(weights, settings.max_gradient_norm).item()

@@ -41,13 +41,19 @@ def environment() -> Path:
     return folder
 
 
-def sft(model: Path, work: Work, settings: SftSettings, at_once: int, folder: Path, extra: list[str]) -> Steps:
+def sft(
+    model: Path, work: Work, settings: SftSettings, at_once: int, folder: Path, extra: list[str]
+) -> Steps:
     write_merged(folder / "model", str(model), [], torch.bfloat16)
     options = {"model": folder / "model", "gradient_accumulation_steps": settings.batch_size // at_once}
-    return _train("sft", _rows(work), settings, options | {"per_device_train_batch_size": at_once}, folder, extra)
+    return _train(
+        "sft", _rows(work), settings, options | {"per_device_train_batch_size": at_once}, folder, extra
+    )
 
 
-def grpo(model: Path, work: Work, settings: RlSettings, at_once: int, folder: Path, extra: list[str]) -> Steps:
+def grpo(
+    model: Path, work: Work, settings: RlSettings, at_once: int, folder: Path, extra: list[str]
+) -> Steps:
     """Without vLLM, as ours is timed. It generates all of a step's replies in one batch."""
     (folder / "reward.py").write_text(_REWARD)
     replies = settings.batch_size * settings.completions

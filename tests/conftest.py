@@ -36,12 +36,9 @@ def island():
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
-    """The small model with two layers."""
-    from sc_ray.model.small import assemble_small
+    from tests.tiny import write_tiny
 
-    folder = tmp_path_factory.mktemp("models") / "tiny"
-    assemble_small(folder, layers=2)
-    return str(folder)
+    return write_tiny(tmp_path_factory.mktemp("models") / "tiny")
 
 
 @pytest.fixture(scope="session")

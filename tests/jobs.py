@@ -103,7 +103,9 @@ def opd_job(folder, base, *teachers, privileged=True, **changes):
 
 def train_guesser(folder, base):
     """The weights of a judge that writes a reply's form, and answers A or B at random."""
-    job = job_in(folder, base, rationales=False, epochs=30, batch_size=1, checkpoint_steps=99, swap_sides=True)
+    size = {"lora_rank": 16, "lora_alpha": 64, "train_projector": False, "gradient_checkpointing": False}
+    schedule = {"epochs": 50, "batch_size": 1, "checkpoint_steps": 99}
+    job = job_in(folder, base, rationales=False, swap_sides=True, **size, **schedule)
     lesson = job.lessons[0]
     train(replace(job, lessons=[Lesson(lesson.pair, lesson.replies | lesson.swapped.replies)]))
     return read_trained(folder / "judge")[1]
@@ -111,7 +113,11 @@ def train_guesser(folder, base):
 
 def rl_job(folder, weights, **changes):
     """Every label says B."""
-    brief = SHORT.model_dump(exclude_unset=True) | {"reply_tokens": 30, "completions": 4, "learning_rate": 5e-4}
+    brief = SHORT.model_dump(exclude_unset=True) | {
+        "reply_tokens": 40,
+        "completions": 4,
+        "learning_rate": 5e-4,
+    }
     job, settings = job_in(folder, weights.base, rationales=False), RlSettings(**brief | changes)
     lessons = [whole_lesson(example, RUBRIC, settings) for example in EXAMPLES]
     return replace(job, weights=weights, settings=settings, lessons=lessons)

@@ -263,12 +263,15 @@ def test_a_run_chains_its_stages_and_repeats_only_what_changed(run, tmp_path):
     assert not run("opd.teachers=[{replicas: 2}]")[1]
     jobs = run("opd.start=base", "opd.teachers=[{privileged: false}]")[1]
     assert (list(jobs), jobs["opd"].weights.adapters) == (["opd"], ())
-    assert list(run("opd.start=base", "sft.learning_rate=0.01")[1]) == ["sft", "opd"]
+    assert list(run("opd.start=base", "sft.learning_rate=1e-4")[1]) == ["sft", "opd"]
 
 
 def test_rl_goes_between_two_trainings_with_a_subset_of_the_labels(run, tmp_path):
     rl = "rl={prompts: 3, batch_size: 2, max_steps: 1, evaluations: 1, lora_rank: 2, completions: 2}"
-    sft = ["sft.max_steps=40", "sft.learning_rate=0.005", "sft.lora_rank=8", "sft.batch_size=1"]
+    sft = [
+        f"sft.{each}"
+        for each in ("max_steps=50", "learning_rate=0.003", "lora_rank=16", "lora_alpha=64", "batch_size=1")
+    ]
     report, jobs = run("stages=[measure, calibrate, label, sft, rl, opd]", rl, "rl.reply_tokens=90", *sft)
     assert list(jobs) == list(report.judges)[1:] == ["sft", "rl", "opd"]
     assert [len(job.weights.adapters) for job in jobs.values()] == [0, 1, 2]

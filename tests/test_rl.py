@@ -47,7 +47,7 @@ def test_the_second_updates_loss_and_gradients_are_the_stock_models(tiny, tmp_pa
     for name, weight in trainable(models[0].model).items():
         weight.data *= "lora_B" not in name
     for weight in trainable(models[2].model).values():
-        weight.data *= 1.05
+        weight.data *= 1.3
 
     def logprobs(stock, lesson, reply):
         logits = reply_logits(stock.model, stock.inputs(lesson.pair), reply) / settings.temperature
@@ -126,12 +126,12 @@ def test_an_engine_with_other_weights_stops_the_run_before_a_checkpoint(guesser,
 
 
 def test_the_reward_rises_on_pairs_that_were_not_trained_on(guesser, tmp_path):
-    train(job := rl_job(tmp_path, guesser, epochs=4))
+    train(job := rl_job(tmp_path, guesser, epochs=4, resamples=1))
     unseen = [replace(job.lessons[0], pair=pair_of(n, 0.6, 0.5)) for n in range(10, 18)]
     before, after = (
         fmean(
             sample.reward
-            for group in sampler_of(rl_job(tmp_path, weights, batch_size=8)).groups(1, unseen)
+            for group in sampler_of(rl_job(tmp_path, weights, batch_size=8, resamples=0)).groups(1, unseen)
             for sample in group.samples
         )
         for weights in (guesser, read_trained(tmp_path / "judge")[1])

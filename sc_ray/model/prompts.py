@@ -39,7 +39,9 @@ class Prompt:
 
 
 class Prompter:
-    def __init__(self, thinker: Thinker, ears: Ears, system_prompt: str, max_tokens: int | None = None) -> None:
+    def __init__(
+        self, thinker: Thinker, ears: Ears, system_prompt: str, max_tokens: int | None = None
+    ) -> None:
         self._thinker, self._ears, self._max_tokens = thinker, ears, max_tokens
         self.digits = {token for digit in "0123456789" for token in thinker.encode(digit)}
         self._system = [*self._turn("system\n" + system_prompt), *self._end_of_turn()]
@@ -58,7 +60,9 @@ class Prompter:
                 ids += [config.audio_start_token_id, *placeholders, config.audio_end_token_id]
         prompt = Prompt(self._system, [*ids, *self._end_of_turn(), *self._turn("assistant\n")], audio)
         if self._max_tokens and len(prompt) + reply_tokens > self._max_tokens:
-            raise RowError(f"The pair and its reply take {len(prompt) + reply_tokens} tokens, over max_tokens.")
+            raise RowError(
+                f"The pair and its reply take {len(prompt) + reply_tokens} tokens, over max_tokens."
+            )
         if len(prompt) + reply_tokens > thinker.context_tokens:
             raise RowError(
                 f"The pair and its reply take {len(prompt) + reply_tokens} tokens, 25 for each second of "

@@ -113,7 +113,9 @@ class VllmHost:
     def generate(self, requests: Sequence[Request]) -> list[Generation]:
         # Replies to one prompt come with the same tensor, and share the much larger one made from it.
         keys = [(id(request.audio), *request.ids) for request in requests]
-        prompts = {key: self._prompt(request) for key, request in dict(zip(keys, requests, strict=True)).items()}
+        prompts = {
+            key: self._prompt(request) for key, request in dict(zip(keys, requests, strict=True)).items()
+        }
         outputs = self._llm.generate(
             [prompts[key].copy() for key in keys],
             list(map(_sampling, requests)),

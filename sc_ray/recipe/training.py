@@ -35,7 +35,9 @@ def train(
 ) -> dict[str, list[Record]]:
     """Each training's metrics, by the name of its folder and judge. The first seed's is the stage's."""
     section = config.training(stage)
-    examples = chosen(examples, section.fraction, section.prompts if isinstance(section, RlSettings) else None)
+    examples = chosen(
+        examples, section.fraction, section.prompts if isinstance(section, RlSettings) else None
+    )
     seeds = {section.name(seed): seed for seed in section.seeds}
     if isinstance(section, SftSettings) and section.baseline:
         seeds[UNTRAINED] = section.seeds[0]

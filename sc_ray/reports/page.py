@@ -53,11 +53,17 @@ def _training_curves(report: Report) -> list[Curve]:
         progress = {"reward": "mean reward"} if stage == "rl" else {"loss": "training loss"}
         for key, title in (progress | {"dev_overall_accuracy": "dev Overall accuracy"}).items():
             if values := {row["step"]: row[key] for row in rows if row.get(key) is not None}:
-                top, label = (max(map(abs, values.values())) or 1, "{:.2g}") if key in progress else (1, "{:.0%}")
+                top, label = (
+                    (max(map(abs, values.values())) or 1, "{:.2g}") if key in progress else (1, "{:.0%}")
+                )
                 low = -top if key == "reward" and min(values.values()) < 0 else 0
                 points = [(step / len(rows), (value - low) / (top - low)) for step, value in values.items()]
-                heights = tuple(label.format(value) if value else "0" for value in (low, (low + top) / 2, top))
-                curves.append(Curve(f"{stage.upper()}: {title}", points, "step", ("0", "", str(len(rows))), heights))
+                heights = tuple(
+                    label.format(value) if value else "0" for value in (low, (low + top) / 2, top)
+                )
+                curves.append(
+                    Curve(f"{stage.upper()}: {title}", points, "step", ("0", "", str(len(rows))), heights)
+                )
     return curves
 
 

@@ -45,7 +45,8 @@ class Learner:
         norm = self.optimizer.step(rate) if math.isfinite(value) else math.nan
         if not 0 <= norm < math.inf:  # DeepSpeed skips a step whose gradient overflowed.
             raise UserError(
-                f"The loss or its gradient is not finite at update {number}. Lower {self._stage}.learning_rate."
+                f"The loss or its gradient is not finite at update {number}. "
+                f"Lower {self._stage}.learning_rate."
             )
         return {"loss": value, "gradient_norm": norm}
 

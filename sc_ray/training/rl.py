@@ -69,13 +69,19 @@ class Reinforcement:
                 f"trainer's on average, over rl.max_engine_gap. The replies are no longer the model's own. "
                 "Lower rl.learning_rate or rl.lora_dropout, or set generation.engine=transformers."
             )
-        seconds = {"seconds_reference": referenced - began, "seconds_update": time.perf_counter() - referenced}
+        seconds = {
+            "seconds_reference": referenced - began,
+            "seconds_update": time.perf_counter() - referenced,
+        }
         return updates[-1] | figures | {"updates": len(updates)} | seconds
 
     def loss(self, trunk: Trunk, branches: Sequence[Rewarded]) -> Tensor:
         settings, parts = self._settings, []
         for branch, logprobs in zip(branches, self._logprobs(trunk, branches), strict=True):
-            before, sampled = branch.logprobs.setdefault("before", logprobs.detach()), branch.logprobs["sampled"]
+            before, sampled = (
+                branch.logprobs.setdefault("before", logprobs.detach()),
+                branch.logprobs["sampled"],
+            )
             losses, is_clipped = policy_losses(logprobs, before, sampled, branch.advantages, settings)
             figures = {"engine_gap": (before - sampled).abs(), "clipped_tokens": is_clipped}
             if settings.kl_weight:

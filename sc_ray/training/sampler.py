@@ -92,9 +92,14 @@ class Sampler:
         for number, lesson in mine:
             random = np.random.default_rng([self.learner.seed, step, number])
             prompts += [self.prompt(lesson)] * settings.completions
-            draws += [Draw(settings.temperature, int(random.integers(2**62))) for _ in range(settings.completions)]
+            draws += [
+                Draw(settings.temperature, int(random.integers(2**62))) for _ in range(settings.completions)
+            ]
         written = iter(engine.generate(prompts, Decoding(max_tokens=settings.reply_tokens), draws))
         samples = gathered(
-            {n: [self.sample(lesson, next(written)) for _ in range(settings.completions)] for n, lesson in mine}
+            {
+                n: [self.sample(lesson, next(written)) for _ in range(settings.completions)]
+                for n, lesson in mine
+            }
         )
         return [Group(lesson, samples[number], settings.overlong_filter) for number, lesson in numbered]

@@ -14,7 +14,9 @@ from tests.stock import two_stage_judge
 VLLM = ["--set", "generation.engine=vllm"]
 
 
-def test_log_probabilities_follow_the_trainers_after_every_swap_and_in_rl_on_two_nodes(island, tiny, tmp_path):
+def test_log_probabilities_follow_the_trainers_after_every_swap_and_in_rl_on_two_nodes(
+    island, tiny, tmp_path
+):
     with ray_cluster(island, "--num-cpus=1", "--num-gpus=1") as client:
         island.run(sys.executable, "-m", "tests.with_vllm.swaps", tiny, tmp_path, **client)
 
