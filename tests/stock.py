@@ -69,8 +69,8 @@ def two_stage_judge(base, folder):
     return thinker
 
 
-def logprobs_of(thinker, branches):
-    return reply_logprobs(Trunk.grow(thinker, branches[0].prompt.system), branches)
+def logprobs_of(thinker, branches, temperature=1):
+    return reply_logprobs(Trunk.grow(thinker, branches[0].prompt.system), branches, temperature)
 
 
 def branches_of(thinker, work):

@@ -80,9 +80,8 @@ def test_a_config_extends_others_key_by_key(tmp_path):
     (tmp_path / "shared" / "b.yaml").write_text("extends: a.yaml\nsft: {batch_size: 3}")
     (tmp_path / "c.yaml").write_text("extends: shared/b.yaml\nsft: {seed: [4]}")
     assert load_config(tmp_path / "c.yaml", []).sft == SftSettings(epochs=1, batch_size=3, seed=[4])
-    (tmp_path / "shared" / "a.yaml").write_text("extends: [../c.yaml]")
-    with pytest.raises(UserError, match="extends itself"):
-        load_config(tmp_path / "c.yaml", [])
+    (tmp_path / "c.yaml").write_text("extends: [shared/b.yaml, shared/../shared/a.yaml, c.yaml]")
+    assert load_config(tmp_path / "c.yaml", []).sft.batch_size == 3
 
 
 def test_each_documented_row_of_the_paper_is_a_config_unlike_the_others_in_its_table():

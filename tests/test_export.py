@@ -1,13 +1,17 @@
 import pytest
 import torch
 from peft import PeftModel
+from safetensors.torch import load_file
 from transformers import Qwen2_5OmniForConditionalGeneration
 
 import sc_ray
+from sc_ray.model.adapter import Adapter, load_merged
+from sc_ray.model.base import Weights
+from sc_ray.model.export import write_merged
 from sc_ray.model.thinker import load_thinker
 from sc_ray.runtime.errors import UserError
 from tests.helpers import ROOT, speech
-from tests.stock import PAIRS, Stock, branches_of, logprobs_of, two_stage_judge
+from tests.stock import PAIRS, Stock, branches_of, logprobs_of, tuned, two_stage_judge
 
 
 @pytest.mark.parametrize("adapter", [False, True])
@@ -41,3 +45,19 @@ def test_a_trained_judge_of_format_1_gives_the_answer_that_it_gave_then():
     judge = sc_ray.load_judge(ROOT / "tests" / "stored" / "trained-1")
     verdict = judge.compare(speech("line18-0"), speech("line18-1")).verdicts["overall"]
     assert (verdict.verdict, verdict.rationale, verdict.p_a) == ("B", "", pytest.approx(0.1807, abs=1e-3))
+
+
+def test_a_later_stages_change_below_the_step_of_bfloat16_is_kept_on_average(tiny, tmp_path):
+    name = "model.layers.0.mlp.up_proj.weight"
+    first, second = (Adapter.of(tuned(tiny, seed)[1], tiny) for seed in (1, 2))
+    second = Adapter(second.config | {"lora_alpha": 0.2}, second.weights)
+    weights = Weights(tiny).then(first.files())
+    before, after = (
+        load_merged(each, torch.bfloat16, torch.device("cpu")).model.get_parameter(name).float()
+        for each in (weights, weights.then(second.files()))
+    )
+    change = second.applied(name, torch.zeros_like(before))
+    assert ((before + change).bfloat16() == before).float().mean() > 0.9
+    assert ((after - before) * change).sum() / change.square().sum() == pytest.approx(1, abs=0.05)
+    write_merged(tmp_path, tiny, [first, second], torch.bfloat16)
+    assert load_file(tmp_path / "model.safetensors")[f"thinker.{name}"].float().equal(after)

@@ -1,8 +1,9 @@
 """LoRA adapters, kept in PEFT's own file format."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ class Adapter:
             {f"thinker.{name}": weight for name, weight in self.weights.items() if name.startswith("model.")},
         )
 
-    @property
+    @cached_property
     def targets(self) -> set[str]:
         """The thinker's weights that it changes."""
         return {name.replace(".lora_A", "").replace(".lora_B", "") for name in self.weights}
@@ -118,19 +119,34 @@ class Adapter:
             f"The adapter does not fit {self.config['base_model_name_or_path']}, its base model."
         )
 
-    @torch.no_grad()
-    def merge_into(self, thinker: Thinker) -> None:
-        weights = thinker.model.state_dict()
-        if self.targets - weights.keys():
-            raise self.misfit()
-        for name in self.targets:
-            weights[name].copy_(self.applied(name, weights[name]))
+
+def folded(adapters: Sequence[Adapter], name: str, weight: Tensor) -> Tensor:
+    """The weight with every adapter's change, in float32, to be rounded once.
+
+    RL's change is below bfloat16's step. Added to a rounded weight, it would be rounded away; added to an
+    earlier stage's unrounded change, it is kept on average.
+    """
+    weight = weight.float()
+    for adapter in adapters:
+        if name in adapter.targets:
+            weight = adapter.applied(name, weight)
+    return weight
+
+
+def require_fit(adapters: Sequence[Adapter], names: Collection[str]) -> None:
+    """`names` are those of the model's weights."""
+    for adapter in adapters:
+        if adapter.targets.difference(names):
+            raise adapter.misfit()
 
 
 def load_merged(
     weights: Weights, dtype: torch.dtype, device: torch.device, only_ears: bool = False
 ) -> Thinker:
     thinker = load_thinker(weights.base, dtype, device, only_ears)
-    for adapter in map(Adapter.read, weights.adapters):
-        (adapter.audio_path() if only_ears else adapter).merge_into(thinker)
+    adapters = [each.audio_path() if only_ears else each for each in map(Adapter.read, weights.adapters)]
+    held = thinker.model.state_dict()
+    require_fit(adapters, held)
+    for name in {name for adapter in adapters for name in adapter.targets}:
+        held[name].copy_(folded(adapters, name, held[name]))
     return thinker

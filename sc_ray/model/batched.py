@@ -93,7 +93,9 @@ class BatchedEngine:
 
 def _choose(logits_BV: Tensor, rows: list[_Row]) -> None:
     banned_BV = torch.from_numpy(~np.stack([row.cursor.allowed() for row in rows])).to(logits_BV.device)
-    temperatures_B = torch.tensor([row.temperature for row in rows], device=logits_BV.device)
+    temperatures_B = torch.tensor(
+        [row.temperature for row in rows], dtype=torch.float32, device=logits_BV.device
+    )
     logprobs_BV = (
         (logits_BV / temperatures_B[:, None]).masked_fill_(banned_BV, -torch.inf).log_softmax(dim=-1)
     )

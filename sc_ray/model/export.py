@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 
-from sc_ray.model.adapter import Adapter
+from sc_ray.model.adapter import Adapter, folded, require_fit
 from sc_ray.model.base import base_folder
 
 # The stock model and processor do not load without these, which a preset has no use for.
@@ -20,22 +20,20 @@ def write_merged(folder: Path, base: str, adapters: Sequence[Adapter], dtype: to
     """Copy the base model with the adapters folded in, a shard at a time. Changed weights get `dtype`."""
     folder.mkdir(parents=True, exist_ok=True)
     torch.save({}, folder / _SPEAKERS)
-    waiting = [(adapter, adapter.targets) for adapter in adapters]
+    names: list[str] = []
     for path in sorted(base_folder(base).iterdir()):
         if path.suffix == ".safetensors":
             weights = load_file(path)
-            for adapter, names in waiting:
-                for name in [name for name in names if f"thinker.{name}" in weights]:
-                    weights[f"thinker.{name}"] = adapter.applied(name, weights[f"thinker.{name}"].to(dtype))
-                    names.remove(name)
+            for key, weight in weights.items():
+                names.append(name := key.removeprefix("thinker."))
+                if any(name in adapter.targets for adapter in adapters):
+                    weights[key] = folded(adapters, name, weight).to(dtype)
             save_file(weights, folder / path.name, {"format": "pt"})
         elif path.suffix in (".json", ".jinja", ".txt") or path.name == _SPEAKERS:
             shutil.copyfile(path, folder / path.name)
     processors = folder / "preprocessor_config.json"
     processors.write_text(json.dumps(_PROCESSORS | json.loads(processors.read_text()), indent=2))
-    for adapter, names in waiting:
-        if names:
-            raise adapter.misfit()
+    require_fit(adapters, names)
 
 
 def write_adapter(folder: Path, adapter: Adapter) -> None:

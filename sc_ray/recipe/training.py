@@ -15,6 +15,7 @@ from sc_ray.recipe.stages import Stages, content_of, votes_of
 from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime import storage
 from sc_ray.runtime.folders import Folder
+from sc_ray.runtime.progress import note
 from sc_ray.runtime.store import Store, fingerprint
 from sc_ray.training.checkpoints import Checkpoints
 from sc_ray.training.job import METRICS, Job, TeacherModel
@@ -101,4 +102,9 @@ def _trained(
 
     files = stages.ensure(name, inputs, make, part_of=stage)
     Checkpoints(stages.folder(name).path, "").discard()
-    return [json.loads(line) for line in files[METRICS].splitlines()]
+    metrics = [json.loads(line) for line in files[METRICS].splitlines()]
+    if idle := sum(row.get("updates") == 0 for row in metrics):
+        note(
+            f"{name}: {idle} of {len(metrics)} steps made no update, as no group had a better and a worse reply."
+        )
+    return metrics

@@ -1,7 +1,7 @@
 """Typed settings that refuse unknown keys, read from YAML and `KEY=VALUE` overrides."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from os.path import dirname, join
 from typing import Any, TypeVar, get_args
@@ -13,8 +13,6 @@ from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.text import read_text
 
-_MOST_FILES = 10
-
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -24,7 +22,7 @@ S = TypeVar("S", bound=Settings)
 
 
 def load_settings(model: type[S], path: storage.Location | None, overrides: Sequence[str] = ()) -> S:
-    values = _read(str(path)) if path else {}
+    values = reduce(_merged, _layers(str(path), set())) if path else {}
     for override in overrides:
         _apply(values, override)
     try:
@@ -34,18 +32,19 @@ def load_settings(model: type[S], path: storage.Location | None, overrides: Sequ
         raise UserError("\n".join(f"{source}: {_explain(model, item)}" for item in error.errors())) from error
 
 
-def _read(path: str, depth: int = 0) -> dict[str, Any]:
-    """A file's keys, over those of the files that it `extends`."""
+def _layers(path: str, seen: set[str]) -> Iterator[dict[str, Any]]:
+    """The keys of the files that this one `extends`, then its own. A file counts once, where it comes first."""
+    if (place := storage.absolute(path)) in seen:
+        return
+    seen.add(place)
     values = _parse(read_text(path), path)
     values = {} if values is None else values
     if not isinstance(values, dict):
         raise UserError(f"{path} must hold `key: value` lines.")
-    named, layers = values.pop("extends", []), []
+    named = values.pop("extends", [])
     for other in map(str, named if isinstance(named, list) else [named]):
-        if depth == _MOST_FILES:
-            raise UserError(f"{path} extends itself, or a chain of more than {_MOST_FILES} files.")
-        layers.append(_read(other if "://" in other else join(dirname(path), other), depth + 1))
-    return reduce(_merged, [*layers, values])
+        yield from _layers(other if storage.is_uri(other) else join(dirname(path), other), seen)
+    yield values
 
 
 def _merged(under: Any, over: Any) -> Any:

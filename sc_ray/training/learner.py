@@ -36,18 +36,21 @@ class Learner:
     def snapshot(self) -> Adapter:
         return Adapter.of(self.adapter, self._base)
 
-    def update(self, loss: Loss[AnyBranch], branches: Sequence[AnyBranch], rate: float) -> Record:
-        """Returns the loss and the gradient's norm. If either is not finite, no weight changes."""
-        # Dropout differs between updates and workers, and is the same when one is done again.
-        number = self.optimizer.steps + 1
-        torch.manual_seed(int(np.random.default_rng([self.seed, number, dist.get_rank()]).integers(2**63)))
-        value = self.backward(loss, branches)
-        norm = self.optimizer.step(rate) if math.isfinite(value) else math.nan
-        if not 0 <= norm < math.inf:  # DeepSpeed skips a step whose gradient overflowed.
-            raise UserError(
-                f"The loss or its gradient is not finite at update {number}. "
-                f"Lower {self._stage}.learning_rate."
-            )
+    def update(
+        self, loss: Loss[AnyBranch], branches: Sequence[AnyBranch], rate: float, times: int = 1
+    ) -> Record:
+        """Returns the last loss and gradient norm. If either is not finite, no weight changes."""
+        # Dropout differs between calls and workers, and is the same when one is done again.
+        random = np.random.default_rng([self.seed, self.optimizer.steps + 1, dist.get_rank()])
+        for seed in [int(random.integers(2**63))] * times:
+            torch.manual_seed(seed)
+            number, value = self.optimizer.steps + 1, self.backward(loss, branches)
+            norm = self.optimizer.step(rate) if math.isfinite(value) else math.nan
+            if not 0 <= norm < math.inf:  # DeepSpeed skips a step whose gradient overflowed.
+                raise UserError(
+                    f"The loss or its gradient is not finite at update {number}. "
+                    f"Lower {self._stage}.learning_rate."
+                )
         return {"loss": value, "gradient_norm": norm}
 
     def backward(self, loss: Loss[AnyBranch], branches: Sequence[AnyBranch]) -> float:

@@ -28,9 +28,14 @@ class Lesson:
 
 
 def chosen(examples: Sequence[Example], fraction: float, most: int | None = None) -> list[Example]:
-    """The same for every seed, and a smaller fraction is part of a larger one."""
+    """The same for every seed, and a smaller fraction is part of a larger one.
+
+    `most` takes the other end, which an earlier stage's fraction has left unseen.
+    """
     order = sorted(range(len(examples)), key=lambda number: fingerprint(examples[number].pair.pair_id))
-    return [examples[number] for number in sorted(order[: max(1, round(fraction * len(order)))][:most])]
+    return [
+        examples[number] for number in sorted(order[: max(1, round(fraction * len(order)))][-(most or 0) :])
+    ]
 
 
 def instructions_for(examples: Sequence[Example], rubric: Rubric, settings: SftSettings) -> Instructions:

@@ -46,9 +46,10 @@ class Reinforcement:
         row = _figures(groups) | {"updates": 0, "seconds_generation": time.perf_counter() - began}
         if row["usable_groups"]:
             return row | self.learn(step, groups, rate)
-        if row["unanswered_replies"] == 1 and not self._learner.optimizer.steps:
+        has_answer = any(sample.has_answer for group in groups for sample, _ in group.scored)
+        if not (has_answer or self._learner.optimizer.steps):
             raise UserError(
-                "No sampled reply has an Overall verdict, so no reward tells them apart. "
+                "No sampled reply ends with an Overall verdict, so no reward tells them apart. "
                 "Start rl from an SFT judge, or raise rl.reply_tokens."
             )
         return row
@@ -60,20 +61,20 @@ class Reinforcement:
         if settings.kl_weight and branches:
             self._add_reference(branches)
         referenced = time.perf_counter()
-        updates = [self._learner.update(self.loss, branches, rate) for _ in range(settings.updates)]
+        update = self._learner.update(self.loss, branches, rate, settings.updates)
         sums = means([branch.figures | {"tokens": branch.reply_tokens} for branch in branches])
         figures = {name: value / sums["tokens"] for name, value in sums.items() if name != "tokens"}
         if figures["engine_gap"] > settings.max_engine_gap:
             raise UserError(
                 f"At step {step} the engine's log-probabilities are {figures['engine_gap']:.3f} from the "
                 f"trainer's on average, over rl.max_engine_gap. The replies are no longer the model's own. "
-                "Lower rl.learning_rate or rl.lora_dropout, or set generation.engine=transformers."
+                "Set generation.engine=transformers or raise the limit to resume, or lower rl.learning_rate."
             )
         seconds = {
             "seconds_reference": referenced - began,
             "seconds_update": time.perf_counter() - referenced,
         }
-        return updates[-1] | figures | {"updates": len(updates)} | seconds
+        return update | figures | {"updates": settings.updates} | seconds
 
     def loss(self, trunk: Trunk, branches: Sequence[Rewarded]) -> Tensor:
         settings, parts = self._settings, []

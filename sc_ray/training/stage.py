@@ -30,8 +30,6 @@ def train_judge(job: Job, generation: GenerationSettings, placement: PlacementSe
         ):
             hand_over()
             train_on_ray(job, planned, resources.embedded, started, display)
-    if display.idle_steps:
-        note(f"{display.idle_steps} steps made no update, since the rewards were equal within every group.")
     return display.skipped
 
 
@@ -40,7 +38,6 @@ class _Display:
         self._bars, self._planned = bars, planned
         self._advance: Callable[[int], None]
         self.skipped: dict[str, str] = {}
-        self.idle_steps = 0
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Started):
@@ -57,7 +54,6 @@ class _Display:
             self._advance(event.done)
             return
         self._advance(1)
-        self.idle_steps += event.get("updates") == 0
         figures = {
             name: value for name, value in event.items() if name.startswith("dev_") and value is not None
         }

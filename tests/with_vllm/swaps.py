@@ -25,13 +25,14 @@ from tests.placed import inside
 from tests.stock import EVERYTHING, INSTRUCTIONS, PAIRS, SYSTEM, logprobs_of, prompts_of, tuned
 
 RANK = 24  # Above vLLM's default limit, and not one of its sizes.
+HOT = 3  # At a temperature of 1, any adapter is sure of how a reply begins.
 LONG = SYSTEM * 30  # Longer than a block of vLLM's prefix cache.
 
 
 def gap(engine, thinker, trainer):
     """Between the engine's log-probabilities of its own samples and the `trainer`'s."""
     pairs = [*PAIRS, *PAIRS[:2]]
-    draws = [Draw(1, seed) for seed in range(len(pairs))]
+    draws = [Draw(HOT, seed) for seed in range(len(pairs))]
     generations = engine.generate(prompts_of(thinker, pairs, LONG), Decoding(max_tokens=6), draws)
     theirs = [
         step[token]
@@ -42,7 +43,7 @@ def gap(engine, thinker, trainer):
         Branch(p, [item.tokens])
         for p, item in zip(prompts_of(trainer, pairs, LONG), generations, strict=True)
     ]
-    return (logprobs_of(trainer, branches) - torch.tensor(theirs)).abs().max()
+    return (logprobs_of(trainer, branches, HOT) - torch.tensor(theirs)).abs().max()
 
 
 @torch.no_grad()

@@ -1,5 +1,5 @@
-# The demo: a short training of the mini model.
-stages: [measure, calibrate, label, sft, evaluate]
+# The demo: three short trainings of the mini model.
+stages: [measure, calibrate, label, sft, opd, rl, evaluate]
 model:
   base: mini
 sft:
@@ -15,5 +15,24 @@ sft:
   digit_weight: 0.05  # The figures in the calibrated judge's rationales would drown out the verdicts.
   transcripts: false
   swap_sides: true
+  evaluations: 1
+  gradient_checkpointing: false
+opd:
+  max_steps: 4
+  batch_size: 4
+  learning_rate: 1.0e-5
+  lora_rank: 16
+  lora_alpha: 32
+  reply_tokens: 256
+  evaluations: 1
+  gradient_checkpointing: false
+rl:
+  max_steps: 4
+  batch_size: 2
+  resamples: 1
+  learning_rate: 5.0e-5
+  lora_rank: 16
+  lora_alpha: 32
+  reply_tokens: 256
   evaluations: 1
   gradient_checkpointing: false
