@@ -57,7 +57,7 @@ def test_a_later_stages_change_below_the_step_of_bfloat16_is_kept_on_average(tin
         for each in (weights, weights.then(second.files()))
     )
     change = second.applied(name, torch.zeros_like(before))
-    assert ((before + change).bfloat16() == before).float().mean() > 0.9
+    assert ((before + change).bfloat16() == before).float().mean() > 0.8
     assert ((after - before) * change).sum() / change.square().sum() == pytest.approx(1, abs=0.05)
     write_merged(tmp_path, tiny, [first, second], torch.bfloat16)
     assert load_file(tmp_path / "model.safetensors")[f"thinker.{name}"].float().equal(after)

@@ -113,7 +113,7 @@ def test_equal_groups_are_resampled_within_the_bound_and_a_batch_of_them_changes
 
 
 def test_a_model_that_never_answers_stops_the_run(tiny, tmp_path):
-    with pytest.raises(UserError, match="No sampled reply ends with an Overall verdict"):
+    with pytest.raises(UserError, match="At step 1 no reply ends with an Overall verdict"):
         train(rl_job(tmp_path, Weights(tiny), reply_tokens=3))
 
 
@@ -126,7 +126,7 @@ def test_an_engine_with_other_weights_stops_the_run_before_a_checkpoint(guesser,
 
 
 def test_the_reward_rises_on_pairs_that_were_not_trained_on(guesser, tmp_path):
-    train(job := rl_job(tmp_path, guesser, epochs=6, resamples=1, learning_rate=1e-3))
+    train(job := rl_job(tmp_path, guesser, epochs=6, resamples=1, learning_rate=3e-4))
     unseen = [replace(job.lessons[0], pair=pair_of(n, 0.6, 0.5)) for n in range(10, 18)]
     before, after = (
         fmean(

@@ -104,7 +104,5 @@ def _trained(
     Checkpoints(stages.folder(name).path, "").discard()
     metrics = [json.loads(line) for line in files[METRICS].splitlines()]
     if idle := sum(row.get("updates") == 0 for row in metrics):
-        note(
-            f"{name}: {idle} of {len(metrics)} steps made no update, as no group had a better and a worse reply."
-        )
+        note(f"{name}: {idle} of {len(metrics)} steps made no update: no reply beat its group.")
     return metrics

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from os.path import dirname, join
+from os.path import dirname
 from typing import Any, TypeVar, get_args
 
 import yaml
@@ -33,7 +33,7 @@ def load_settings(model: type[S], path: storage.Location | None, overrides: Sequ
 
 
 def _layers(path: str, seen: set[str]) -> Iterator[dict[str, Any]]:
-    """The keys of the files that this one `extends`, then its own. A file counts once, where it comes first."""
+    """The keys of the files that this one `extends`, then its own. Each file counts only once."""
     if (place := storage.absolute(path)) in seen:
         return
     seen.add(place)
@@ -43,7 +43,7 @@ def _layers(path: str, seen: set[str]) -> Iterator[dict[str, Any]]:
         raise UserError(f"{path} must hold `key: value` lines.")
     named = values.pop("extends", [])
     for other in map(str, named if isinstance(named, list) else [named]):
-        yield from _layers(other if storage.is_uri(other) else join(dirname(path), other), seen)
+        yield from _layers(storage.join(dirname(path), other), seen)
     yield values
 
 

@@ -46,11 +46,10 @@ class Reinforcement:
         row = _figures(groups) | {"updates": 0, "seconds_generation": time.perf_counter() - began}
         if row["usable_groups"]:
             return row | self.learn(step, groups, rate)
-        has_answer = any(sample.has_answer for group in groups for sample, _ in group.scored)
-        if not (has_answer or self._learner.optimizer.steps):
+        if not any(sample.has_answer for group in groups for sample, _ in group.scored):
             raise UserError(
-                "No sampled reply ends with an Overall verdict, so no reward tells them apart. "
-                "Start rl from an SFT judge, or raise rl.reply_tokens."
+                f"At step {step} no reply ends with an Overall verdict, so no reward tells them apart. "
+                "Start rl from an SFT judge, raise rl.reply_tokens, or lower rl.learning_rate."
             )
         return row
 

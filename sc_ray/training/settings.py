@@ -141,7 +141,7 @@ class RlSettings(TrainSettings):
     reward: Literal["tie_aware", "gated", "additive", "dimensional", "overall"] = "tie_aware"
     dimension_weight: float = Field(0.3, ge=0)
     completions: int = Field(8, ge=2)
-    temperature: float = Field(1, gt=0)
+    temperature: float = Field(1, gt=0, le=2)
     reply_tokens: int = Field(2048, ge=1)
     algorithm: Literal["dapo", "grpo"] = "dapo"
     resamples: int = Field(3, ge=0)

@@ -25,7 +25,7 @@ from tests.placed import inside
 from tests.stock import EVERYTHING, INSTRUCTIONS, PAIRS, SYSTEM, logprobs_of, prompts_of, tuned
 
 RANK = 24  # Above vLLM's default limit, and not one of its sizes.
-HOT = 3  # At a temperature of 1, any adapter is sure of how a reply begins.
+HOT = 2  # At a temperature of 1, any adapter is sure of how a reply begins.
 LONG = SYSTEM * 30  # Longer than a block of vLLM's prefix cache.
 
 
@@ -33,7 +33,7 @@ def gap(engine, thinker, trainer):
     """Between the engine's log-probabilities of its own samples and the `trainer`'s."""
     pairs = [*PAIRS, *PAIRS[:2]]
     draws = [Draw(HOT, seed) for seed in range(len(pairs))]
-    generations = engine.generate(prompts_of(thinker, pairs, LONG), Decoding(max_tokens=6), draws)
+    generations = engine.generate(prompts_of(thinker, pairs, LONG), Decoding(max_tokens=16), draws)
     theirs = [
         step[token]
         for item in generations
@@ -79,12 +79,12 @@ def reinforce_while_an_actor_dies(actors, job):
         for step in (1, 2, 3):
             if step == doomed:
                 ray.get(actors.pool.handles[0].__ray_call__.remote(doom))
-            row = objective.step(step, job.lessons, 1e-3)
+            row = objective.step(step, job.lessons, 3e-4)
             yield {key: value for key, value in row.items() if "seconds" not in key}
 
     calm, pids = list(steps(None)), inside(actors.pool, lambda _: os.getpid())
-    assert all(row["engine_gap"] < 1e-3 and row["updates"] for row in calm)
-    assert calm[1]["kl"] > 1e-3  # An actor with stale weights would be further off than that gap.
+    assert all(row["engine_gap"] < 1e-4 and row["updates"] for row in calm)
+    assert calm[2]["kl"] > 1e-4  # An actor with stale weights would be further off than that gap.
     assert list(steps(2)) == [pytest.approx(row, abs=1e-4, rel=1e-3) for row in calm]
     assert inside(actors.pool, lambda _: os.getpid())[0] != pids[0]
 
