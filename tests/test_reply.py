@@ -68,3 +68,8 @@ def test_dimensions_from_votes_keep_the_papers_order_and_wording():
     assert (
         rubric_of(["artifacts", "timing", "overall", "emotion", "speaker", "pronunciation"]) == paper_rubric()
     )
+
+
+def test_a_repeated_or_unknown_section_costs_no_other_sections_verdict():
+    text = GOOD.replace("[D2]", "[D1]") + "\n[D7] More\nDimension winner: [[A]]"
+    assert readable_verdicts(RUBRIC, text) == {"overall": "B"}

@@ -80,42 +80,45 @@ def final_offset(text: bytes) -> int | None:
 
 
 def parse_reply(rubric: Rubric, text: str) -> Reply:
-    bodies, evidence, verdicts = _sections(rubric, text), {}, {}
-    for key, name in _names(rubric).items():
-        if key not in bodies:
-            raise ReplyError(f"The reply has no [{key.capitalize()}] section.")
-        evidence[name], verdicts[name] = _read_section(name, bodies[key])
-    return Reply(bodies.get(_SUMMARY.lower(), "").strip(), evidence, verdicts)
+    sections, names, evidence, verdicts = _sections(text), _names(rubric), {}, {}
+    for heading in sections:
+        if heading not in names and heading != _SUMMARY:
+            raise ReplyError(f"The reply has a section [{heading}], which the rubric does not.")
+    for heading, name in names.items():
+        evidence[name], verdicts[name] = _read_section(name, _only(sections, heading))
+    return Reply(_only(sections, _SUMMARY).strip() if _SUMMARY in sections else "", evidence, verdicts)
 
 
 def readable_verdicts(rubric: Rubric, text: str) -> dict[str, Choice]:
-    """Those that are certain. A reply with a repeated or an unknown section has none."""
-    verdicts = {}
-    with suppress(ReplyError):
-        bodies = _sections(rubric, text)
-        for key, name in _names(rubric).items():
-            with suppress(ReplyError):
-                verdicts[name] = _read_section(name, bodies.get(key, ""))[1]
+    """Those that are certain, whatever is wrong with the other sections."""
+    sections, verdicts = _sections(text), {}
+    for heading, name in _names(rubric).items():
+        with suppress(ReplyError):
+            verdicts[name] = _read_section(name, _only(sections, heading))[1]
     return verdicts
 
 
 def _names(rubric: Rubric) -> dict[str, str]:
-    """By the key of each one's section."""
-    return {code.lower(): item.name for code, item in rubric.codes.items()} | {OVERALL: OVERALL}
+    """By the heading of each one's section."""
+    return {code: item.name for code, item in rubric.codes.items()} | {OVERALL.title(): OVERALL}
 
 
-def _sections(rubric: Rubric, text: str) -> dict[str, str]:
+def _sections(text: str) -> dict[str, list[str]]:
     _, *parts = _HEADING.split(text)
-    bodies: dict[str, str] = {}
-    for heading, rest, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        key = heading.lower()
-        if key in bodies:
-            raise ReplyError(f"The reply has two [{heading}] sections.")
-        if key not in _names(rubric) and key != _SUMMARY.lower():
-            raise ReplyError(f"The reply has a section [{heading}], which the rubric does not.")
+    sections: dict[str, list[str]] = {}
+    for heading, rest, body in zip(map(str.title, parts[::3]), parts[1::3], parts[2::3], strict=True):
         # What follows a dimension's code is its title, unless the whole section is on that line.
-        bodies[key] = body if key.startswith("d") and "[[" not in rest else rest.lstrip("* ") + body
-    return bodies
+        is_title = heading.startswith("D") and "[[" not in rest
+        sections.setdefault(heading, []).append(body if is_title else rest.lstrip("* ") + body)
+    return sections
+
+
+def _only(sections: dict[str, list[str]], heading: str) -> str:
+    if heading not in sections:
+        raise ReplyError(f"The reply has no [{heading}] section.")
+    if len(sections[heading]) > 1:
+        raise ReplyError(f"The reply has two [{heading}] sections.")
+    return sections[heading][0]
 
 
 def _read_section(name: str, body: str) -> tuple[str, Choice]:
