@@ -17,7 +17,15 @@ from sc_ray.runtime.store import local_cache
 from sc_ray.training.settings import RlSettings, SftSettings, TrainSettings
 
 NAME = "ms-swift 4.6.0"
-_PACKAGES = ["torch==2.13.0", "ms-swift==4.6.0", "peft<0.21", "torchvision", "qwen-omni-utils", "librosa"]
+_PACKAGES = [
+    "torch==2.13.0",
+    "ms-swift==4.6.0",
+    "peft<0.21",
+    "torchvision",
+    "qwen-omni-utils",
+    "librosa",
+    "msgspec",
+]
 _ENVIRONMENT = {"USE_HF": "1", "ENABLE_AUDIO_OUTPUT": "0", "HF_HUB_OFFLINE": "1"}
 _REWARD = """
 from swift.rewards import ORM, orms
