@@ -6,7 +6,7 @@ from statistics import fmean
 
 import torch
 
-from benchmarks.shapes import REPLY_TOKENS, Shape, Work, model_folder, paper_shaped, write_endless
+from benchmarks.shapes import REPLY_TOKENS, Shape, Work, model_folder, paper_shaped
 from benchmarks.steps import Stopwatch, apart, lone_learner, timed_steps
 from benchmarks.timing import print_result
 from sc_ray.runtime.shards import shards_of
@@ -23,8 +23,7 @@ def opd(shapes: tuple[Shape, ...] = ("small", "wide"), steps: int = 2, batch: in
             batch_size=batch, precision="bfloat16", gradient_checkpointing=False, reply_tokens=REPLY_TOKENS
         )
         with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            write_endless(model := folder / "model", model_folder(shape))
+            model, folder = model_folder(shape), Path(name)
             work = paper_shaped(model, steps * batch, folder)
             ours = apart(folder, _ours, model, work, settings, folder)
             print(f"{shape}, sc-ray: {ours}", flush=True)

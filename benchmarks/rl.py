@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from benchmarks import swift
-from benchmarks.shapes import REPLY_TOKENS, Shape, Work, model_folder, paper_shaped, write_endless
+from benchmarks.shapes import REPLY_TOKENS, Shape, Work, model_folder, paper_shaped
 from benchmarks.steps import Steps, apart, lone_learner, timed_steps
 from benchmarks.timing import print_result
 from sc_ray.runtime.shards import shards_of
@@ -36,8 +36,7 @@ def rl(
             gradient_checkpointing=shape == "7b",
         )
         with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            write_endless(model := folder / "model", model_folder(shape))
+            model, folder = model_folder(shape), Path(name)
             work = paper_shaped(model, steps * batch, folder)
             ours = apart(folder, _ours, model, work, settings, folder)
             print(f"{shape}, sc-ray: {ours}", flush=True)

@@ -8,41 +8,63 @@ from typing import Literal
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from tokenizers import ByteLevelBPETokenizer, Tokenizer
-from transformers import PreTrainedTokenizerFast, Qwen2_5OmniThinkerForConditionalGeneration
+from transformers import (
+    AutoTokenizer,
+    PreTrainedTokenizerFast,
+    Qwen2_5OmniConfig,
+    Qwen2_5OmniThinkerForConditionalGeneration,
+)
 
 from sc_ray.data.audio import RATE, Clip, encode_audio
 from sc_ray.data.pairs import Pair
 from sc_ray.model.base import base_folder
-from sc_ray.model.export import write_merged
+from sc_ray.model.export import complete_for_stock
 from sc_ray.model.small import SPECIAL_TOKENS, omni_config, save_checkpoint
 from sc_ray.recipe.demo import DATA
 from sc_ray.rubric.prompt import system_prompt
 from sc_ray.rubric.reply import Reply, write_reply
 from sc_ray.rubric.rubric import paper_rubric
 from sc_ray.runtime.store import local_cache
-from sc_ray.runtime.weights import quiet_transformers
+from sc_ray.runtime.weights import default_device, quiet_transformers
 from sc_ray.training.lessons import Lesson
 
 Shape = Literal["small", "wide", "7b"]
 """`wide` is two layers of the 7B's width. It and `7b` have random weights, and need no download."""
 _SYSTEM_TOKENS, REPLY_TOKENS, _TRANSCRIPT_TOKENS = 1000, 320, 14
-# Language layers, encoder layers and vocabulary.
-_SIZES = {"wide": (2, 2, 11_008), "7b": (28, 32, 152_064)}
+# Width, language layers, encoder layers and vocabulary.
+_SIZES = {"wide": (3584, 2, 2, 11_008), "7b": (3584, 28, 32, 152_064)}
 _WORDS = re.findall(r"[a-z]{2,}", system_prompt(paper_rubric()))
 
 
 def model_folder(shape: Shape) -> Path:
+    """A model that stock classes load. A reply's end has a logit of 0, or it would come anywhere."""
     quiet_transformers()
-    if shape == "small":
-        return base_folder(shape)
-    if not (folder := Path(local_cache(), "benchmarks", shape)).exists():
-        _assemble(folder, *_SIZES[shape])
+    if not (folder := Path(local_cache(), "benchmarks", f"endless-{shape}")).exists():
+        if shape == "small":
+            _save_endless(folder, *_small())
+        else:
+            _save_endless(folder, *random_model(*_SIZES[shape]))
     return folder
 
 
-def _assemble(folder: Path, layers: int, encoder_layers: int, vocabulary: int) -> None:
+def _save_endless(folder: Path, config, tokenizer, weights: dict[str, torch.Tensor]) -> None:
+    weights["lm_head.weight"][tokenizer.eos_token_id] = 0
+    save_checkpoint(folder, config, tokenizer, weights)
+    complete_for_stock(folder)
+
+
+def _small() -> tuple:
+    base = base_folder("small")
+    weights = {
+        key.removeprefix("thinker."): value for key, value in load_file(base / "model.safetensors").items()
+    }
+    return Qwen2_5OmniConfig.from_pretrained(base), AutoTokenizer.from_pretrained(base), weights
+
+
+def random_model(width: int, layers: int, encoder_layers: int, vocabulary: int) -> tuple:
+    """Its config, tokenizer and weights, in the 7B's proportions."""
     pieces = ByteLevelBPETokenizer()
     chat = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
     pieces.train_from_iterator([system_prompt(paper_rubric())], min_frequency=1, special_tokens=chat)
@@ -53,31 +75,23 @@ def _assemble(folder: Path, layers: int, encoder_layers: int, vocabulary: int) -
         extra_special_tokens=SPECIAL_TOKENS,
     )
     widths = {
-        "hidden_size": 3584,
-        "intermediate_size": 18944,
-        "num_attention_heads": 28,
-        "num_key_value_heads": 4,
+        "hidden_size": width,
+        "intermediate_size": width * 37 // 7,
+        "num_attention_heads": width // 128,
+        "num_key_value_heads": width // 896,
     }
     ears = {"d_model": 1280, "encoder_ffn_dim": 5120, "encoder_attention_heads": 20, "num_mel_bins": 128}
     text = widths | {"num_hidden_layers": layers, "vocab_size": vocabulary, "eos_token_id": 2}
     text["rope_parameters"] = {"rope_type": "default", "rope_theta": 1e6, "mrope_section": [16, 24, 24]}
     config = omni_config(text, ears | {"encoder_layers": encoder_layers}, tokenizer)
     torch.manual_seed(0)
-    model = Qwen2_5OmniThinkerForConditionalGeneration._from_config(
-        config.thinker_config, dtype=torch.bfloat16
-    )
-    save_checkpoint(folder, config, tokenizer, model.state_dict())
-
-
-def write_endless(folder: Path, model: Path) -> None:
-    """A copy that gives a reply's end a logit of 0. An untrained model would end anywhere."""
-    write_merged(folder, str(model), [], torch.bfloat16)
-    end = Tokenizer.from_file(str(folder / "tokenizer.json")).token_to_id("<|im_end|>")
-    [path] = folder.glob("*.safetensors")
-    weights = load_file(path)
-    weights["thinker.lm_head.weight"][end] = 0
-    save_file(weights, path.with_name("new"), {"format": "pt"})
-    path.with_name("new").replace(path)
+    with default_device():
+        model = Qwen2_5OmniThinkerForConditionalGeneration._from_config(
+            config.thinker_config, dtype=torch.bfloat16
+        )
+    weights = model.cpu().state_dict()
+    torch.cuda.empty_cache()  # The timed processes need the whole GPU.
+    return config, tokenizer, weights
 
 
 @dataclass(frozen=True)

@@ -39,11 +39,11 @@ class Steps:
                 raise SystemExit(f"The two trainers disagree on the first step's {key}.")
 
     def __str__(self) -> str:
-        first, each = self.rows[0], ", ".join(f"{row['seconds']:.1f}" for row in self.rows)
+        first, each = self.rows[0], ", ".join(f"{row['seconds']:.2f}" for row in self.rows)
         parts = [key for key in first if key.startswith(("seconds_", "reply_tokens", "gpu_"))]
         return (
-            f"{self.step_seconds:.1f} s a step ({each}), {self.gigabytes:.1f} GB, "
-            + "".join(f"{key} {self.mean(key):.1f}, " for key in parts)
+            f"{self.step_seconds:.2f} s a step ({each}), {self.gigabytes:.1f} GB, "
+            + "".join(f"{key} {self.mean(key):.2f}, " for key in parts)
             + f"loss {first['loss']:.4g}, gradient norm {first['gradient_norm']:.4g}"
         )
 
@@ -66,18 +66,23 @@ def timed_steps(update: Callable[[int, Sequence], dict], batches: Sequence[Seque
     for step, batch in enumerate(batches, 1):
         row, seconds = timed(lambda step=step, batch=batch: update(step, batch))
         on_gpu = (
-            {"gpu_gigabytes": torch.cuda.max_memory_allocated() / 1e9} if torch.cuda.is_available() else {}
+            {"gpu_gigabytes": torch.cuda.max_memory_reserved() / 1e9} if torch.cuda.is_available() else {}
         )
         rows.append(row | on_gpu | {"seconds": seconds})
     return rows
 
 
-def join_alone(folder: Path) -> None:
+def join(rank: int, workers: int, folder: Path) -> None:
+    """A process group on this machine's loopback interface."""
     os.environ.update(
-        RANK="0", WORLD_SIZE="1", LOCAL_RANK="0", GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo"
+        RANK=str(rank),
+        WORLD_SIZE=str(workers),
+        LOCAL_RANK="0",
+        GLOO_SOCKET_IFNAME="lo",
+        NCCL_SOCKET_IFNAME="lo",
     )
     backend = "nccl" if torch.cuda.is_available() else "gloo"
-    dist.init_process_group(backend, init_method=f"file://{folder}/meeting", rank=0, world_size=1)
+    dist.init_process_group(backend, init_method=f"file://{folder}/meeting", rank=rank, world_size=workers)
 
 
 def lone_learner(model: Path | str, settings: TrainSettings, folder: Path):
@@ -85,7 +90,7 @@ def lone_learner(model: Path | str, settings: TrainSettings, folder: Path):
     from sc_ray.runtime.weights import default_device
     from sc_ray.training.learner import Learner
 
-    join_alone(folder)
+    join(0, 1, folder)
     return Learner(Weights(str(model)), settings, 0, default_device())
 
 

@@ -11,7 +11,6 @@ import torch
 
 from benchmarks.shapes import Work
 from benchmarks.steps import Steps, peak_gigabytes
-from sc_ray.model.export import write_merged
 from sc_ray.rubric.prompt import user_turn
 from sc_ray.runtime.store import local_cache
 from sc_ray.training.settings import RlSettings, SftSettings, TrainSettings
@@ -38,7 +37,10 @@ orms["parity"] = Parity
 """
 
 
-def environment() -> Path:
+def python() -> Path:
+    """`SWIFT_PYTHON` names an interpreter that has ms-swift, on a machine that cannot install it."""
+    if given := os.environ.get("SWIFT_PYTHON"):
+        return Path(given)
     folder = Path(local_cache(), "benchmarks", "ms-swift")
     if not (ready := folder / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
@@ -46,14 +48,13 @@ def environment() -> Path:
         # PyPI's torchvision is built for CUDA. Beside a CPU torch it imports only if this is empty.
         next(folder.glob("lib/*/site-packages/torchvision/_meta_registrations.py")).write_text("")
         ready.touch()
-    return folder
+    return folder / "bin" / "python"
 
 
 def sft(
     model: Path, work: Work, settings: SftSettings, at_once: int, folder: Path, extra: list[str]
 ) -> Steps:
-    write_merged(folder / "model", str(model), [], torch.bfloat16)
-    options = {"model": folder / "model", "gradient_accumulation_steps": settings.batch_size // at_once}
+    options = {"model": model, "gradient_accumulation_steps": settings.batch_size // at_once}
     return _train(
         "sft", _rows(work), settings, options | {"per_device_train_batch_size": at_once}, folder, extra
     )
@@ -112,12 +113,13 @@ def _train(
         "report_to": "none",
     }
     arguments = [word for key, value in options.items() for word in (f"--{key}", str(value))]
-    words = [environment() / "bin" / "python", "-m", f"swift.cli.{command}", *arguments, *extra]
+    words = [python(), "-m", f"swift.cli.{command}", *arguments, *extra]
     gigabytes = peak_gigabytes(words, os.environ | _ENVIRONMENT, folder / "log.txt")
     rows = [row for row in map(json.loads, (folder / "out" / "logging.jsonl").open()) if "loss" in row]
     ends = [0, *(row["train_speed(s/it)"] * step for step, row in enumerate(rows, 1))]
     steps = [
         {"seconds": end - start, "loss": row["loss"], "gradient_norm": row["grad_norm"]}
+        | ({"gpu_gigabytes": row["memory(GiB)"] * 2**30 / 1e9} if torch.cuda.is_available() else {})
         | ({"reply_tokens": row["completions/mean_length"]} if command == "rlhf" else {})
         for row, (start, end) in zip(rows, pairwise(ends), strict=True)
     ]

@@ -19,6 +19,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    if not any("with_cuda" in path for path in config.args):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The other tests compare exact results on the CPU.
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_store(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -51,7 +56,7 @@ def qwen3(tiny, tmp_path_factory):
 @pytest.fixture(scope="session")
 def lone_group(tmp_path_factory):
     """Its environment. DeepSpeed remembers a process's first group, so there is only one."""
-    from tests.jobs import join
+    from benchmarks.steps import join
 
     before = os.environ.copy()
     join(0, 1, tmp_path_factory.mktemp("group"))

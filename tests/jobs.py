@@ -1,11 +1,9 @@
 """Small trainings, run without Ray."""
 
 import json
-import os
 from dataclasses import replace
 
 import torch
-import torch.distributed as dist
 from safetensors.torch import load_file
 
 from sc_ray.judges.labels import Example
@@ -16,6 +14,7 @@ from sc_ray.model.prompts import Prompter
 from sc_ray.rubric.reply import Reply
 from sc_ray.rubric.rubric import rubric_of
 from sc_ray.runtime.store import Store
+from sc_ray.runtime.weights import default_device
 from sc_ray.training.job import Job, Started, TeacherModel
 from sc_ray.training.lessons import Lesson, instructions_for, lesson_of, whole_lesson
 from sc_ray.training.settings import OpdSettings, RlSettings
@@ -58,7 +57,7 @@ def train(job, kill_after=None):
         if not isinstance(event, Started) and event["step"] == kill_after:
             raise Killed
 
-    loop.train(job, CPU, report, teachers=teachers_of(job))
+    loop.train(job, default_device(), report, teachers=teachers_of(job))
     return events
 
 
@@ -72,11 +71,6 @@ def metrics_in(folder):
         {key: value for key, value in row.items() if "seconds" not in key and value is not None}
         for row in rows
     ]
-
-
-def join(rank, workers, folder):
-    os.environ.update(RANK=str(rank), WORLD_SIZE=str(workers), LOCAL_RANK="0", GLOO_SOCKET_IFNAME="lo")
-    dist.init_process_group("gloo", init_method=f"file://{folder}/meeting", rank=rank, world_size=workers)
 
 
 SHORT = OpdSettings(

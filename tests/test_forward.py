@@ -1,11 +1,10 @@
 """The proof that the tuned training path computes what the stock model does."""
 
-import os
-
 import pytest
 import torch
 import torch.distributed as dist
 
+from benchmarks.steps import join
 from sc_ray.model import attention, forward, head
 from sc_ray.model.adapter import CpuDropout
 from sc_ray.model.base import Weights
@@ -104,9 +103,8 @@ def zero_worker(rank, base, folder):
 
     from sc_ray.training.learner import Learner
 
-    os.environ.update(RANK=str(rank), WORLD_SIZE="2", LOCAL_RANK="0", GLOO_SOCKET_IFNAME="lo")
     torch.set_num_threads(1)
-    dist.init_process_group("gloo", init_method=f"file://{folder}/meeting", rank=rank, world_size=2)
+    join(rank, 2, folder)
     settings = SETTINGS.model_copy(update={"tokens_per_forward": 1})
     learner = Learner(Weights(base), settings, 0, torch.device("cpu"))
     weights, optimizer = learner.trainable, learner.optimizer

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from tensorboardX.proto.event_pb2 import Event
 
 import sc_ray
+from benchmarks.steps import join
 from sc_ray.judges.saved import read_trained
 from sc_ray.model.ears import Ears
 from sc_ray.model.prompts import Prompter
@@ -20,7 +21,7 @@ from sc_ray.runtime.storage import DRAFT
 from sc_ray.training.checkpoints import Checkpoint, Checkpoints
 from sc_ray.training.sft import labelled_branch, sft_loss
 from tests.helpers import QUICK
-from tests.jobs import CPU, PAIRS, RUBRIC, Killed, adapter_in, job_in, join, metrics_in, rl_job, train
+from tests.jobs import CPU, PAIRS, RUBRIC, Killed, adapter_in, job_in, metrics_in, rl_job, train
 from tests.stock import SYSTEM, pair_of
 
 pytestmark = pytest.mark.usefixtures("one_worker")

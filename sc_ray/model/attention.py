@@ -10,12 +10,11 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 from torch.nn.attention.bias import causal_lower_right
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import scaled_dot_product_attention
 from torch.utils.checkpoint import checkpoint
 from transformers import AttentionInterface
 
 IMPLEMENTATION = "sc_ray_layout"
-_CACHE_GROWTH = 24
 _BLOCK_QUERIES = 128
 
 
@@ -105,68 +104,3 @@ def _scores(query_HTD: Tensor, key_KTD: Tensor, shift: Tensor) -> Tensor:
     newest = scores.detach().unflatten(1, (-1, queries))[..., -queries:]
     newest += scores.new_full((queries, queries), -torch.inf).triu(1)
     return scores
-
-
-class Cache:
-    """Keys and values of a batch of sequences that all grow by the same number of tokens a step.
-
-    Those of the system prompt are held once, since reading the cache is most of a step's work.
-    """
-
-    def __init__(self, stem: Stem, lengths_B: Tensor) -> None:
-        """The lengths are without the stem."""
-        self._stem, self._lengths_B = stem, lengths_B
-        room = int(lengths_B.max()) + _CACHE_GROWTH
-        self.layers = [
-            [part.new_zeros(len(lengths_B), part.shape[1], room, part.shape[3]) for part in parts]
-            for parts in stem.layers.values()
-        ]
-
-    def advance(self, tokens: int) -> Tensor:
-        """Make room for more tokens in each row, and return their positions."""
-        device = self._lengths_B.device
-        self._rows_B1 = torch.arange(len(self._lengths_B), device=device)[:, None]
-        self._slots_BT = self._lengths_B[:, None] + torch.arange(tokens, device=device)
-        self._lengths_B = self._lengths_B + tokens
-        if self._lengths_B.max() > self.layers[0][0].shape[2]:
-            for tensors in self.layers:
-                tensors[:] = [pad(tensor, (0, 0, 0, tokens + _CACHE_GROWTH)) for tensor in tensors]
-        self._unseen = torch.arange(self.layers[0][0].shape[2], device=device) > self._slots_BT[..., None]
-        return self._stem.tokens + self._slots_BT
-
-    def keep(self, rows: list[int]) -> None:
-        self._lengths_B = self._lengths_B[rows]
-        for tensors in self.layers:
-            tensors[:] = [tensor[rows] for tensor in tensors]
-
-    def attend(self, layer: int, query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
-        for stored, new in zip(self.layers[layer], (key_BKTD, value_BKTD), strict=True):
-            stored[self._rows_B1, :, self._slots_BT] = new.transpose(1, 2)
-        keys, values = self.layers[layer]
-        [stem_keys], [stem_values] = self._stem.layers[layer]
-        # Query heads that share a key head stand in for its tokens, so that the cache is not repeated.
-        rows, key_heads, tokens, width = key_BKTD.shape
-        grouped = query_BHTD.reshape(rows, key_heads, -1, width).float() * width**-0.5
-        own = grouped @ keys.float().mT  # Qwen's keys are too large for scores in bfloat16.
-        own.unflatten(2, (-1, tokens)).masked_fill_(self._unseen[:, None, None], -torch.inf)
-        scores = torch.cat([torch.einsum("bkgd,ktd->bkgt", grouped, stem_keys.float()), own], dim=-1)
-        on_stem, on_own = (
-            scores.softmax(dim=-1).to(values.dtype).split([self._stem.tokens, keys.shape[2]], dim=-1)
-        )
-        output = torch.einsum("bkgt,ktd->bkgd", on_stem, stem_values) + on_own @ values
-        return output.reshape(query_BHTD.shape)
-
-
-@dataclass(frozen=True)
-class Prefill:
-    """Runs a tree of prompts, and fills a row of the cache with each."""
-
-    tree: Tree
-    cache: Cache
-    first_row: int
-
-    def attend(self, layer: int, query_BHTD: Tensor, key_BKTD: Tensor, value_BKTD: Tensor) -> Tensor:
-        for stored, new in zip(self.cache.layers[layer], (key_BKTD, value_BKTD), strict=True):
-            for row, part in enumerate(new[0].split(self.tree.lengths, dim=1), self.first_row):
-                stored[row, :, : part.shape[1]] = part
-        return self.tree.attend(layer, query_BHTD, key_BKTD, value_BKTD)

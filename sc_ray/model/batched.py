@@ -1,4 +1,4 @@
-"""The transformers engine: batched decoding on a loaded thinker. Axes: B batch, V vocabulary, W width."""
+"""The transformers engine: batched decoding. Axes: B batch, V vocabulary, W width, A choices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sc_ray.model.attention import Cache, Prefill
+from sc_ray.model.decoder import Decoder, Prefill
 from sc_ray.model.forward import Branch, Trunk, pack, trees
 from sc_ray.model.generation import ALTERNATIVES, Cursor, Decoding, Draw, Generation
 from sc_ray.model.prompts import Prompt
@@ -44,7 +44,7 @@ class BatchedEngine:
         self, prompts: Sequence[Prompt], decoding: Decoding, draws: Sequence[Draw] = ()
     ) -> list[Generation]:
         rows = list(map(_Row, prompts, Cursor.for_each(self._thinker, prompts, decoding)))
-        for row, draw in zip(rows, draws, strict=False):
+        for row, draw in zip(rows, draws, strict=bool(draws)):
             row.temperature, row.random = draw.temperature, np.random.default_rng(draw.seed)
         waiting = sorted(rows, key=lambda row: -len(row.prompt))
         while waiting:
@@ -55,7 +55,7 @@ class BatchedEngine:
 
     def _write(self, rows: list[_Row]) -> None:
         thinker = self._thinker
-        cache, states_BW = self._prefill(rows)
+        decoder, states_BW = self._prefill(rows)
         while True:
             if free := [at for at, row in enumerate(rows) if not (row.cursor.is_done or row.unfed)]:
                 _choose(thinker.model.lm_head(states_BW[free]), [rows[at] for at in free])
@@ -63,15 +63,14 @@ class BatchedEngine:
                 return
             width = min(len(rows[at].unfed) for at in live)  # More than one where all are in fixed text.
             if len(live) <= 0.75 * len(rows):  # Dropping rows copies the cache, so wait for several.
-                cache.keep(live)
+                decoder.keep(live)
                 rows = [rows[at] for at in live]
             ids = [[0] * width if row.cursor.is_done else row.unfed[:width] for row in rows]
             for row in rows:
                 row.fed += width
-            embeddings = thinker.model.get_input_embeddings()(thinker.tensor(ids))
-            states_BW = thinker.hidden_states(embeddings, cache.advance(width), cache)[:, -1]
+            states_BW = decoder.feed(ids)
 
-    def _prefill(self, rows: list[_Row]) -> tuple[Cache, Tensor]:
+    def _prefill(self, rows: list[_Row]) -> tuple[Decoder, Tensor]:
         """Run each prompt once, with the fixed text that opens its replies."""
         thinker, system = self._thinker, rows[0].prompt.system
         if self._trunk is None or self._trunk.system != system:
@@ -80,15 +79,15 @@ class BatchedEngine:
         branches = [Branch(replace(prompt, ids=prompt.ids + opening)) for prompt, opening in openings.items()]
         for row in rows:
             row.fed = len(row.unfed)
-        cache = Cache(self._trunk.stem, thinker.tensor([len(branch.prompt.ids) for branch in branches]))
+        decoder = Decoder(thinker, self._trunk.stem, [len(branch.prompt.ids) for branch in branches])
         states: list[Tensor] = []
         for tree in trees(branches, _PREFILL_TOKENS):
             packed = pack(self._trunk, tree)
-            states += packed.run(thinker, Prefill(packed.tree, cache, len(states)))[packed.prompt_ends]
+            states += packed.run(thinker, Prefill(packed.tree, decoder, len(states)))[packed.prompt_ends]
         numbers = {prompt: number for number, prompt in enumerate(openings)}
         copies = [numbers[row.prompt] for row in rows]
-        cache.keep(copies)
-        return cache, torch.stack(states)[copies]
+        decoder.keep(copies)
+        return decoder, torch.stack(states)[copies]
 
 
 def _choose(logits_BV: Tensor, rows: list[_Row]) -> None:
@@ -100,12 +99,14 @@ def _choose(logits_BV: Tensor, rows: list[_Row]) -> None:
         (logits_BV / temperatures_B[:, None]).masked_fill_(banned_BV, -torch.inf).log_softmax(dim=-1)
     )
     top = logprobs_BV.topk(ALTERNATIVES)
-    for row, logprobs_V, tokens, values in zip(
-        rows, logprobs_BV, top.indices.tolist(), top.values.tolist(), strict=True
+    chosen_B1 = top.indices[:, :1]
+    if drawn := [row.random.random() for row in rows if row.random]:
+        totals_BV = logprobs_BV.double().exp_().cumsum_(dim=-1)
+        chosen_B1 = torch.searchsorted(
+            totals_BV, totals_BV.new_tensor(drawn)[:, None] * totals_BV[:, -1:], right=True
+        )
+    tokens_BA = torch.cat([top.indices, chosen_B1], dim=1)
+    for row, tokens, values in zip(
+        rows, tokens_BA.tolist(), logprobs_BV.gather(1, tokens_BA).tolist(), strict=True
     ):
-        alternatives, token = dict(zip(tokens, values, strict=True)), tokens[0]
-        if row.random:
-            totals_V = logprobs_V.double().exp().cumsum(dim=0)
-            token = int(torch.searchsorted(totals_V, row.random.random() * totals_V[-1], right=True))
-            alternatives[token] = float(logprobs_V[token])
-        row.cursor.choose(token, alternatives)
+        row.cursor.choose(tokens[-1], dict(zip(tokens, values, strict=True)))

@@ -19,7 +19,6 @@ _PROCESSORS = {"image_processor_type": "Qwen2VLImageProcessor", "processor_class
 def write_merged(folder: Path, base: str, adapters: Sequence[Adapter], dtype: torch.dtype) -> None:
     """Copy the base model with the adapters folded in, a shard at a time. Changed weights get `dtype`."""
     folder.mkdir(parents=True, exist_ok=True)
-    torch.save({}, folder / _SPEAKERS)
     names: list[str] = []
     for path in sorted(base_folder(base).iterdir()):
         if path.suffix == ".safetensors":
@@ -31,9 +30,15 @@ def write_merged(folder: Path, base: str, adapters: Sequence[Adapter], dtype: to
             save_file(weights, folder / path.name, {"format": "pt"})
         elif path.suffix in (".json", ".jinja", ".txt") or path.name == _SPEAKERS:
             shutil.copyfile(path, folder / path.name)
+    complete_for_stock(folder)
+    require_fit(adapters, names)
+
+
+def complete_for_stock(folder: Path) -> None:
+    if not (folder / _SPEAKERS).exists():
+        torch.save({}, folder / _SPEAKERS)
     processors = folder / "preprocessor_config.json"
     processors.write_text(json.dumps(_PROCESSORS | json.loads(processors.read_text()), indent=2))
-    require_fit(adapters, names)
 
 
 def write_adapter(folder: Path, adapter: Adapter) -> None:

@@ -43,7 +43,7 @@ class Engine(Protocol):
     def generate(
         self, prompts: Sequence[Prompt], decoding: Decoding, draws: Sequence[Draw] = ()
     ) -> list[Generation]:
-        """One reply to each prompt. Each prompt may have a draw."""
+        """One reply to each prompt. With `draws`, there is one for each prompt."""
 
 
 def room_for(thinker: Thinker, prompt: Prompt, decoding: Decoding) -> int:

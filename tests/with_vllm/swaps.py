@@ -9,6 +9,7 @@ import pytest
 import ray
 import torch
 
+from benchmarks.steps import join
 from sc_ray.model.adapter import Adapter, load_merged
 from sc_ray.model.batched import BatchedEngine
 from sc_ray.model.forward import Branch
@@ -20,7 +21,7 @@ from sc_ray.runtime.actors import Site
 from sc_ray.runtime.cluster import Seats, cluster
 from sc_ray.training.rl import Reinforcement
 from tests.island import add_node
-from tests.jobs import CPU, join, rl_job, sampler_of, train_guesser
+from tests.jobs import CPU, rl_job, sampler_of, train_guesser
 from tests.placed import inside
 from tests.stock import EVERYTHING, INSTRUCTIONS, PAIRS, SYSTEM, logprobs_of, prompts_of, tuned
 
