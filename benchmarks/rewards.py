@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.steps import join_alone
+from benchmarks.steps import join
 from sc_ray.data.pairs import pairs_of
 from sc_ray.data.study import Study, read_study
 from sc_ray.evaluation import scores
@@ -55,7 +55,7 @@ def rewards(
         return fmean(sample.reward for group in groups for sample in group.samples)
 
     with tempfile.TemporaryDirectory() as folder:
-        join_alone(Path(folder))
+        join(0, 1, Path(folder))
         job = Job(
             "rl", weights, instructions, [], pairs_of(dev.pairs), dev.votes, None, Store.default(), "", ""
         )

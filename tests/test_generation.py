@@ -165,3 +165,16 @@ def test_the_small_models_new_weights_never_change(tiny):
     """Saved judges name the small model without holding it."""
     projector = load_file(f"{tiny}/model.safetensors")["thinker.audio_tower.proj.weight"]
     assert hashlib.sha256(projector.view(torch.uint8).numpy()).hexdigest()[:16] == "2423f4232c5d517c"
+
+
+@pytest.mark.parametrize("model", ["tiny", "qwen3"])
+def test_clips_that_are_encoded_together_come_out_as_they_do_alone(model, request, tmp_path, monkeypatch):
+    thinker = load_merged(Weights(request.getfixturevalue(model)), torch.float32, torch.device("cpu"))
+    clips = [*pair_of(0, 1.01, 2.037, 1.5).clips.values(), *pair_of(1, 1.02, 1.03).clips.values()]
+    alone, runs = [Ears(thinker).hear(clip).states() for clip in clips], []
+    monkeypatch.setattr("sc_ray.model.ears._BATCH_FRAMES", {"cpu": 400})
+    thinker.model.audio_tower.register_forward_hook(lambda *_: runs.append(1))
+    for _ in ("encoded", "stored"):
+        heard = list(map(Ears(thinker, Store(str(tmp_path))).hear, clips))
+        torch.testing.assert_close([item.states() for item in heard], alone, atol=1e-3, rtol=0)
+        assert len(runs) == 2

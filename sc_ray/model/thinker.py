@@ -1,5 +1,6 @@
 """A Qwen Omni thinker, which hears audio and writes text, with its tokenizer and features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,10 +17,22 @@ from sc_ray.model.base import TEACHERS, base_folder, require_family
 from sc_ray.model.vocabulary import END, load_tokenizer
 from sc_ray.runtime.weights import load_pretrained
 
-# Each family's class in transformers, and the layers from its audio encoder to its language model.
+
+@dataclass(frozen=True)
+class Family:
+    kind: str
+    """Its class in transformers."""
+    projector: tuple[str, ...]
+    """The layers from its audio encoder to its language model."""
+    window_tokens: Callable[[int], int]
+    """For so many frames in one of the encoder's windows."""
+
+
 _FAMILIES = {
-    "qwen2_5_omni": ("Qwen2_5OmniThinkerForConditionalGeneration", ("proj",)),
-    "qwen3_omni_moe": ("Qwen3OmniMoeThinkerForConditionalGeneration", ("proj1", "act", "proj2")),
+    "qwen2_5_omni": Family("Qwen2_5OmniThinkerForConditionalGeneration", ("proj",), lambda n: (n + 1) // 4),
+    "qwen3_omni_moe": Family(
+        "Qwen3OmniMoeThinkerForConditionalGeneration", ("proj1", "act", "proj2"), lambda n: (n + 7) // 8
+    ),
 }
 
 
@@ -28,7 +41,7 @@ class Thinker:
     model: Any
     tokenizer: Tokenizer
     extractor: WhisperFeatureExtractor
-    projector: tuple[str, ...]
+    family: Family
 
     @property
     def context_tokens(self) -> int:
@@ -53,9 +66,15 @@ class Thinker:
     def spell(self, token: int) -> bytes:
         return self.vocabulary.decode_bytes([token])
 
+    def audio_tokens(self, frames: int) -> int:
+        window = 2 * self.model.audio_tower.n_window
+        return frames // window * self.family.window_tokens(window) + self.family.window_tokens(
+            frames % window
+        )
+
     def project(self, states: Tensor) -> Tensor:
         """From the audio encoder's states to the language model's embeddings."""
-        for name in self.projector:
+        for name in self.family.projector:
             states = getattr(self.model.audio_tower, name)(states)
         return states
 
@@ -74,8 +93,8 @@ class Thinker:
 
 def load_thinker(base: str, dtype: torch.dtype, device: torch.device, only_ears: bool = False) -> Thinker:
     """`only_ears` leaves out the language model, for when vLLM holds it."""
-    kind, projector = _FAMILIES[require_family(base, TEACHERS)]
-    folder, tokenizer, stock = base_folder(base), load_tokenizer(base), getattr(transformers, kind)
+    family = _FAMILIES[require_family(base, TEACHERS)]
+    folder, tokenizer, stock = base_folder(base), load_tokenizer(base), getattr(transformers, family.kind)
     config = stock.config_class.from_pretrained(folder)
     if only_ears:
         config.text_config.update({"num_hidden_layers": 0, "layer_types": []})
@@ -85,4 +104,4 @@ def load_thinker(base: str, dtype: torch.dtype, device: torch.device, only_ears:
         del model.lm_head, model.model.embed_tokens
     model.set_attn_implementation({"text_config": IMPLEMENTATION})
     extractor = WhisperFeatureExtractor.from_pretrained(folder)
-    return Thinker(model.requires_grad_(False).to(device), tokenizer, extractor, projector)
+    return Thinker(model.requires_grad_(False).to(device), tokenizer, extractor, family)

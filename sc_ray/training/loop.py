@@ -129,6 +129,7 @@ def _usable(job: Job, ears: Ears, objective: Objective) -> tuple[list[Lesson], d
     for clip in share(list(dict.fromkeys(clip for pair in pairs for clip in pair.clips.values()))):
         with suppress(RowError):
             ears.hear(clip)
+    ears.catch_up()
     dist.barrier()
     mine = share(list(enumerate(job.lessons)))
     sides = [(number, side) for number, lesson in mine for side in (lesson.swapped, lesson) if side]
