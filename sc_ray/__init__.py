@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sc_ray.judges.saved import load_judge
     from sc_ray.measures.custom import custom_measure
     from sc_ray.recipe.assess import evaluate, rank
+    from sc_ray.recipe.audit import audit
     from sc_ray.recipe.commands import calibrate, measure
     from sc_ray.recipe.demo import demo
     from sc_ray.recipe.export import export
@@ -26,6 +27,7 @@ os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 __all__ = [
     "UserError",
+    "audit",
     "calibrate",
     "check",
     "custom_measure",
@@ -43,6 +45,7 @@ __all__ = [
 ]
 _MODULES = {
     "UserError": "runtime.errors",
+    "audit": "recipe.audit",
     "check": "data.check",
     "custom_measure": "measures.custom",
     "demo": "recipe.demo",

@@ -312,6 +312,40 @@ def rank(
 
 
 @app.command
+def audit(
+    scores: Annotated[list[str], Parameter(help="The people's scores and the judge's.")],
+    /,
+    *,
+    rater: Annotated[str, Parameter(help="The judge's name in the scores.")],
+    items: Annotated[str | None, Parameter(help="The items table, for its defects and strata.")] = None,
+    against: Annotated[
+        str | None, Parameter(help="The judge before a swap: its name, or a file of its scores.")
+    ] = None,
+    by: Annotated[list[str] | None, Parameter(help="A column of the items, to audit each stratum.")] = None,
+    out: Annotated[str | None, Parameter(help="An .html file for the report.")] = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Decide on each dimension whether a judge can replace a rater.
+
+    With --against, the exit status is 3 if the swap fails and 4 if it is undecided.
+
+    Example: sc-ray audit people.csv judge.csv --rater my-judge --out audit.html
+    """
+    result = sc_ray.audit(
+        scores, rater, items, against=against, by=by or (), out=out, config=config, overrides=overrides or ()
+    )
+    if as_json:
+        print(result.model_dump_json(indent=2))
+    else:
+        from sc_ray.cli.printing import print_audit
+
+        print_audit(result, out)
+    sys.exit({"fail": 3, "undecided": 4}.get(result.swap_outcome or "", 0))
+
+
+@app.command
 def export(
     judge: Annotated[str, Parameter(help="A trained judge's folder.")],
     /,

@@ -1,6 +1,7 @@
 """Results as text on standard output."""
 
 import sys
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from rich import box
@@ -13,6 +14,9 @@ from sc_ray.judges.judge import Judgment
 from sc_ray.reports import evaluation, stages, words
 from sc_ray.reports.grid import Grid, decimal
 from sc_ray.reports.report import Report
+
+if TYPE_CHECKING:
+    from sc_ray.evaluation.audit.audit import Audit
 
 
 def print_grid(grid: Grid) -> None:
@@ -74,6 +78,21 @@ def print_ranking(ranking: Ranking) -> None:
     for title, group in evaluation.named_groups(ranking).items():
         print_grid(evaluation.ranking_grid(title, group))
     print("", *words.winners(ranking), *ranking.notes, sep="\n")
+
+
+def print_audit(result: "Audit", out: str | None) -> None:
+    from sc_ray.reports import audit  # It loads SciPy, which would slow the other commands.
+
+    natural = result.dimensions
+    grids = (
+        [audit.rank_grid(natural), *audit.level_grids(natural), *audit.rule_grids(result)] if natural else []
+    )
+    grids += [*audit.part_grids(result), *audit.recall_grids(result), *audit.change_grids(result)]
+    for grid in [*grids, *[audit.verdict_grid("Natural recordings", natural)] * bool(natural)]:
+        print_grid(grid)
+    print("\nBrackets hold 95% intervals.", "", audit.headline(result), *audit.findings(result), sep="\n")
+    if out:
+        print(f"Report: {out}")
 
 
 def print_judgment(judgment: Judgment) -> None:

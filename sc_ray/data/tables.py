@@ -96,6 +96,11 @@ def has_pair_in(table: pd.DataFrame, other: pd.DataFrame) -> np.ndarray:
     return pd.Index(other.pair_id.unique()).get_indexer(table.pair_id) >= 0
 
 
+def has_error(table: pd.DataFrame) -> pd.Series:
+    """Which rows a judge failed on."""
+    return ~table.get("error", pd.Series("", table.index)).str.lower().isin([*BLANKS, "false", "0"])
+
+
 def parse_numbers(table: pd.DataFrame, column: str, path: storage.Location) -> tuple[pd.Series, list[str]]:
     """A column's numbers, with NaN for a blank, and a problem for each cell that is something else."""
     cells = table[column].mask(table[column].str.lower().isin(BLANKS), "")

@@ -4,7 +4,7 @@ import pandas as pd
 
 from sc_ray.data import speechcritic
 from sc_ray.data.layout import OUR_TABLES, VotesLayout
-from sc_ray.data.tables import BLANKS, TableError, require_columns, row_problems
+from sc_ray.data.tables import TableError, has_error, require_columns, row_problems
 from sc_ray.rubric.rubric import OVERALL, dimension_name
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
@@ -28,8 +28,8 @@ def parse_votes(
     problems = []
     for column in ("pair_id", "rater", "dimension"):
         problems += row_problems(path, table[table[column] == ""], f"{column} is blank. Fill it in.")
-    if by_judge and "error" in table:
-        table["verdict"] = table.verdict.where(table.error.str.lower().isin([*BLANKS, "false", "0"]), "")
+    if by_judge:
+        table["verdict"] = table.verdict.mask(has_error(table), "")
     verdict = table.verdict.str.lower().map(_VERDICTS | layout.words)
     problems += row_problems(
         path, table[verdict.isna()], "verdict is {verdict!r}. Use A, Tie or B, or map it in the config."

@@ -19,16 +19,16 @@ Interval = tuple[float, float]
 
 class Clusters:
     def __init__(self, keys: pd.Series, resamples: int = RESAMPLES) -> None:
-        """`keys` gives each pair_id's cluster."""
+        """`keys` gives the cluster of each pair_id or item_id."""
         codes, distinct = pd.factorize(keys, sort=True)
         self.distinct, self.count = len(distinct), min(len(distinct), _MOST_CLUSTERS)
         self._resamples = resamples
         merged = np.random.default_rng(0).permutation(len(distinct)) % _MOST_CLUSTERS
-        self._numbers = pd.Series(merged[codes], index=keys.index)
+        self.numbers = pd.Series(merged[codes], index=keys.index)
 
     def of(self, table: pd.DataFrame) -> np.ndarray:
         """The number of each row's cluster, below `count`."""
-        return self._numbers.reindex(table.pair_id).to_numpy()
+        return self.numbers.reindex(table.pair_id).to_numpy()
 
     def weights(self, at_once: int = _AT_ONCE) -> Iterator[np.ndarray]:
         """How often each cluster is drawn, with a row for each resample."""
@@ -64,7 +64,7 @@ class Clusters:
             return None
         # A few pairs may all come out alike, so that no resample differs. Pairs that are not alike could
         # still be as common as Wilson's bound on an event that was never seen.
-        unseen = Z**2 / ((pairs or len(self._numbers)) + Z**2)
+        unseen = Z**2 / ((pairs or len(self.numbers)) + Z**2)
         value, margin = values[0], self.margin(values)
         low, high = value - max(margin, unseen * (value - lowest)), value + max(margin, unseen * (1 - value))
         return float(max(low, lowest)), float(min(high, 1))
@@ -89,10 +89,15 @@ def student_quantile(freedom: int) -> float:
     return float(np.sqrt(freedom) * np.tan(np.interp(0.95 * mass[-1], mass, edges[1:])))
 
 
+def wilson(rate: float, trials: int) -> Interval:
+    centre = (rate * trials + Z**2 / 2) / (trials + Z**2)
+    margin = Z * np.sqrt(rate * (1 - rate) * trials + Z**2 / 4) / (trials + Z**2)
+    return float(max(0, centre - margin)), float(min(1, centre + margin))
+
+
 def at_least_wilson(interval: Interval | None, rate: float, trials: int) -> Interval | None:
     """No rate is surer than independent trials would make it."""
     if interval is None:
         return None
-    centre = (rate * trials + Z**2 / 2) / (trials + Z**2)
-    margin = Z * np.sqrt(rate * (1 - rate) * trials + Z**2 / 4) / (trials + Z**2)
-    return float(max(0, min(interval[0], centre - margin))), float(min(1, max(interval[1], centre + margin)))
+    low, high = wilson(rate, trials)
+    return max(0, min(interval[0], low)), min(1, max(interval[1], high))

@@ -9,6 +9,7 @@ from pydantic import field_validator, model_validator
 
 from sc_ray.calibration.select import CalibrateSettings
 from sc_ray.data.layout import Tables
+from sc_ray.evaluation.audit.settings import AuditSettings
 from sc_ray.evaluation.evaluate import EvaluateSettings
 from sc_ray.judges.hosted.endpoint import is_hosted
 from sc_ray.judges.hosted.settings import HostedSettings, Usage
@@ -55,6 +56,7 @@ class Config(Settings):
     rl: RlSettings = RlSettings()
     placement: PlacementSettings = PlacementSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    audit: AuditSettings = AuditSettings()
 
     @field_validator("stages")
     @classmethod

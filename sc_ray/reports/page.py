@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from sc_ray.data.audio import Clip, encode_audio
 from sc_ray.evaluation.confidence import Confidence
 from sc_ray.reports import evaluation, stages, words
 from sc_ray.reports.grid import percent
 from sc_ray.reports.report import Report
+from sc_ray.reports.templating import render
 from sc_ray.rubric.rubric import CHOICES
 from sc_ray.runtime.errors import RowError
 
@@ -32,17 +31,20 @@ class Curve:
 
 
 def render_page(report: Report) -> bytes:
-    pages = Environment(loader=PackageLoader("sc_ray.reports"), autoescape=True, undefined=StrictUndefined)
-    pages.globals.update(evaluation=evaluation, stages=stages, words=words, percent=percent, CHOICES=CHOICES)
     test = report.judges[report.best].test
-    page = pages.get_template("report.html").render(
+    return render(
+        "report.html",
+        evaluation=evaluation,
+        stages=stages,
+        words=words,
+        percent=percent,
+        CHOICES=CHOICES,
         report=report,
         test=test,
         training_curves=_training_curves(report),
         confidence_curves=_confidence_curves(test.confidence) if test else [],
         audio=_audio(report),
     )
-    return page.encode()
 
 
 def _training_curves(report: Report) -> list[Curve]:

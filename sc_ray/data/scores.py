@@ -1,0 +1,111 @@
+"""The scores table, in our layout or with a column for each rater, and telling people from judges."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from sc_ray.data.tables import TableError, has_error, parse_numbers, read_table, require_columns, row_problems
+from sc_ray.rubric.rubric import dimension_name
+from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.storage import Location
+
+COLUMNS = ("item_id", "rater", "dimension", "score")
+CELL = ["item_id", "dimension"]
+_WIDE_RATER = re.compile(r"r\d+|lalm")
+_JUDGE_NAME = r"(?i)lalm$|gemini:|openai:"
+
+
+def read_scores(paths: Sequence[Location]) -> pd.DataFrame:
+    """All files' rows, each with its `file`, `row`, `run`, `config` and whether it is `by_judge`.
+
+    A score is NaN where it is blank, not applicable or an error.
+    """
+    table = pd.concat(map(_read, dict.fromkeys(map(str, paths))), ignore_index=True)
+    configs = table[table.config != ""].groupby("item_id").config.nunique()
+    if (configs > 1).any():  # Sessions are numbered within each config.
+        table["item_id"] = (table.config + "/").where(table.config != "", "") + table.item_id
+    return table
+
+
+def _read(path: str) -> pd.DataFrame:
+    table = read_table(path, key="dimension")
+    is_wide = "session_id" in table and "rater" not in table
+    raters = [name for name in table.columns if _WIDE_RATER.fullmatch(name)] if is_wide else []
+    if is_wide and not raters:
+        raise UserError(f"{path} has no column 'rater', and none named R1, R2, ... or lalm. Add one.")
+    ids = ["session_id", "dimension"] if is_wide else ["item_id", "rater", "dimension"]
+    require_columns(table, [*ids, *(raters or ["score"])], path)
+    problems = [
+        p for c in ids for p in row_problems(path, table[table[c] == ""], f"{c} is blank. Fill it in.")
+    ]
+    cells = pd.DataFrame(
+        {
+            "item_id": table[ids[0]],
+            "dimension": table.dimension.map(
+                {name: dimension_name(name) for name in table.dimension.unique()}
+            ),
+            "config": table.get("config", "") if is_wide else "",
+            "run": table.get("run", ""),
+        }
+    )
+    parts = []
+    for column in raters or ["score"]:
+        texts = table[column].mask(
+            has_error(table) | table[column].str.fullmatch("(?i)not[ _]applicable"), ""
+        )
+        scores, wrong = parse_numbers(texts.to_frame(), column, path)
+        parts.append(cells.assign(rater=column if is_wide else table.rater, score=scores))
+        problems += wrong
+    scores = pd.concat(parts)
+    problems += row_problems(
+        path,
+        scores[scores.duplicated([*CELL, "rater", "config", "run"])],
+        "rater {rater!r} has already scored {dimension} for {item_id!r}. Keep one, or add a 'run' column.",
+    )
+    if problems:
+        raise TableError(problems)
+    is_judges_file = "error" in table and scores.rater.nunique() == 1
+    by_judge = scores.rater.str.match(_JUDGE_NAME) | is_judges_file
+    return scores.assign(file=path, by_judge=by_judge).reset_index(names="row")
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """One judge's rows. `scores` is its first run, and `repeats` has the later scores of the same cells."""
+
+    name: str
+    scores: pd.DataFrame
+    repeats: pd.DataFrame
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, name: str) -> "Scorer":
+        rows = table[table.rater == name]
+        rows = rows.assign(repeat=rows.groupby(CELL).cumcount())
+        return cls(name, rows[rows.repeat == 0], rows[rows.repeat > 0])
+
+
+def rater_named(table: pd.DataFrame, name: str) -> str:
+    raters = list(table.rater.unique())
+    matches = [name] if name in raters else [each for each in raters if each.lower() == name.lower()]
+    if len(matches) != 1:
+        listed = ", ".join([*raters[:12], *["..."] * (len(raters) > 12)])
+        raise UserError(
+            f"No rater in {', '.join(table.file.unique())} is named {name!r}. They are: {listed}."
+        )
+    return matches[0]
+
+
+def people_in(table: pd.DataFrame, judge: str, names: Sequence[str]) -> pd.DataFrame:
+    """The scores of those `names`, or else of everyone who is not known to be a judge."""
+    is_person = table.rater.isin([rater_named(table, name) for name in names]) if names else ~table.by_judge
+    rows = table[is_person & (table.rater != judge) & table.score.notna()]
+    rows = rows.drop_duplicates([*CELL, "rater", "score"])  # Each model's file may repeat the people.
+    if len(again := rows[rows.duplicated([*CELL, "rater"])]):
+        first = again.iloc[0]
+        raise UserError(
+            f"{first.file}, row {first.row}: {first.rater!r} has another score on {first.dimension} for "
+            f"{first.item_id!r}. Keep one of the two."
+        )
+    return rows

@@ -1,0 +1,1 @@
+"""Can a judge that scores recordings replace a rater?"""

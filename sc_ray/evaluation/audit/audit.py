@@ -1,0 +1,180 @@
+"""The whole audit of a judge: each dimension's figures and verdict, and what goes across dimensions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+from pydantic import BaseModel, computed_field
+
+from sc_ray.data.scores import Scorer
+from sc_ray.evaluation.audit.changes import Retest, Swap, retest, swap
+from sc_ray.evaluation.audit.figures import Figures, figures_of
+from sc_ray.evaluation.audit.ratings import Ratings, mapped, own_scale, scale_of
+from sc_ray.evaluation.audit.recall import Recall, recalls
+from sc_ray.evaluation.audit.settings import AuditSettings, CostSettings, Scale
+from sc_ray.evaluation.audit.verdict import Decision, Outcome, decide
+
+# Each of the study's thresholds, the check that it decides, and other values for it.
+_THRESHOLDS = {
+    "rho_gap": ("ranking", (0.03, 0.05, 0.1, 0.15)),
+    "within_one": ("within_one", (0.5, 0.7, 0.8, 0.9)),
+}
+
+
+class Audited(Figures, Decision):
+    pass
+
+
+class Count(BaseModel):
+    """How many of the headline's dimensions pass with one threshold at this value."""
+
+    setting: str
+    threshold: float
+    by_figure: int
+    by_interval: int
+    substitutes: int
+
+
+class Cost(BaseModel):
+    people: float
+    judge: float
+    """With its spot checks."""
+    ratio: float | None
+
+
+class Audit(BaseModel):
+    """`dimensions`, `strata`, `retest` and `swap` are of the natural recordings alone."""
+
+    rater: str
+    people: list[str]
+    settings: AuditSettings
+    scales: dict[str, Scale] = {}
+    judge_scales: dict[str, Scale] = {}
+    """Where the judge's is another, and was mapped."""
+    dimensions: dict[str, Audited] = {}
+    degraded: dict[str, Audited] = {}
+    strata: dict[str, dict[str, Audited]] = {}
+    sensitivity: list[Count] = []
+    recall: list[Recall] = []
+    retest: dict[str, Retest] = {}
+    old_rater: str | None = None
+    swap: dict[str, Swap] = {}
+    cost: Cost | None = None
+    notes: list[str] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def headline(self) -> list[str]:
+        """The dimensions that count: those on which the judge uses the people's scale."""
+        return [name for name in self.dimensions if name not in self.judge_scales]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def swap_outcome(self) -> Outcome | None:
+        if self.old_rater is None:
+            return None
+        outcomes = {each for item in self.swap.values() for each in (item.ranking, item.level, item.coverage)}
+        return "fail" if "fail" in outcomes else "pass" if outcomes == {"pass"} else "undecided"
+
+
+def audit_scores(
+    judge: Scorer,
+    people: pd.DataFrame,
+    items: pd.DataFrame,
+    old: Scorer | None,
+    by: Sequence[str],
+    settings: AuditSettings,
+) -> Audit:
+    """`items` has every scored item by its id, with `cluster`, `defect`, `source_id` and the columns in `by`."""
+    result = Audit(
+        rater=judge.name,
+        people=sorted(people.rater.unique()),
+        settings=settings,
+        old_rater=old and old.name,
+        cost=settings.cost and _cost(settings.cost),
+    )
+    rated = {}
+    for name in people.dimension.unique():
+        scale = result.scales[name] = scale_of(name, people, settings)
+        first = _on(judge.scores, name)
+        if own := own_scale(name, first, scale, settings):
+            result.judge_scales[name] = own
+        scored = items[["cluster", "defect", "source_id"]].assign(judge=mapped(_by_item(first), own, scale))
+        everything = Ratings(scored, _on(people, name), scale)
+        is_natural = scored.defect == ""
+        if old:
+            _add_swap(result, name, everything.only(is_natural), _on(old.scores, name))
+        is_shared = _has(scored, first) & _has(scored, everything.scores)
+        if not is_shared.any():
+            continue
+        rated[name] = everything.only(is_shared)
+        parts = [(result.dimensions, is_natural), (result.degraded, ~is_natural)]
+        for column in by:
+            for value in sorted(items[column][is_shared & is_natural].unique()):
+                stratum = result.strata.setdefault(f"{column}: {value or '(blank)'}", {})
+                parts.append((stratum, is_natural & (items[column] == value)))
+        for audited, chosen in parts:
+            if (chosen & is_shared).any():
+                figures = figures_of(everything.only(chosen & is_shared), settings)
+                audited[name] = Audited(**dict(figures), **dict(decide(figures, settings)))
+        repeats = _on(judge.repeats, name)
+        if (is_repeated := is_natural & _has(scored, repeats)).any() and (
+            again := retest(
+                everything.only(is_repeated), repeats.assign(score=mapped(repeats.score, own, scale))
+            )
+        ):
+            result.retest[name] = again
+    result.recall = recalls(rated, settings)
+    result.sensitivity = _sensitivity([result.dimensions[name] for name in result.headline], settings)
+    return result
+
+
+def _on(scores: pd.DataFrame, dimension: str) -> pd.DataFrame:
+    return scores[scores.dimension == dimension]
+
+
+def _by_item(scores: pd.DataFrame) -> pd.Series:
+    return scores.set_index("item_id").score
+
+
+def _has(items: pd.DataFrame, scores: pd.DataFrame) -> pd.Series:
+    return pd.Series(pd.Index(scores.item_id.unique()).get_indexer(items.index) >= 0, items.index)
+
+
+def _add_swap(result: Audit, name: str, natural: Ratings, old: pd.DataFrame) -> None:
+    own = own_scale(name, old, natural.scale, result.settings)
+    items = natural.items.assign(old=mapped(_by_item(old), own, natural.scale)).dropna(subset="old")
+    if len(items):
+        result.swap[name] = swap(replace(natural, items=items), result.settings)
+    if own != result.judge_scales.get(name):
+        result.notes.append(
+            f"On {name} the two judges have different scales, and are compared after mapping."
+        )
+
+
+def _sensitivity(dimensions: list[Audited], settings: AuditSettings) -> list[Count]:
+    counts = []
+    for setting, (check, others) in _THRESHOLDS.items():
+        figures = [value for item in dimensions if (value := getattr(item, setting)) is not None]
+        for threshold in sorted({*others, getattr(settings, setting)}):
+            decisions = [
+                decide(item, settings.model_copy(update={setting: threshold})) for item in dimensions
+            ]
+            counts.append(
+                Count(
+                    setting=setting,
+                    threshold=threshold,
+                    by_figure=sum(
+                        x <= threshold if setting == "rho_gap" else x >= threshold for x in figures
+                    ),
+                    by_interval=sum(item.checks[check] == "pass" for item in decisions),
+                    substitutes=sum(item.verdict == "substitute" for item in decisions),
+                )
+            )
+    return counts
+
+
+def _cost(given: CostSettings) -> Cost:
+    people = given.recordings * given.raters * given.minutes_per_rating / 60 * given.hourly_rate
+    judge = given.recordings * given.judge_per_recording + given.spot_checks * people
+    return Cost(people=people, judge=judge, ratio=people / judge if judge else None)
