@@ -20,7 +20,7 @@ def opd(shapes: tuple[Shape, ...] = ("small", "wide"), steps: int = 2, batch: in
     """
     for shape in shapes:
         settings = OpdSettings(
-            batch_size=batch, precision="bfloat16", gradient_checkpointing=False, reply_tokens=REPLY_TOKENS
+            batch_size=batch, gradient_checkpointing=shape == "7b", reply_tokens=REPLY_TOKENS
         )
         with tempfile.TemporaryDirectory() as name:
             model, folder = model_folder(shape), Path(name)

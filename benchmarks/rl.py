@@ -32,7 +32,6 @@ def rl(
             algorithm="grpo",
             batch_size=batch,
             reply_tokens=REPLY_TOKENS,
-            precision="bfloat16",
             gradient_checkpointing=shape == "7b",
         )
         with tempfile.TemporaryDirectory() as name:

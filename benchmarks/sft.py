@@ -25,7 +25,7 @@ def sft(
     `alone` leaves ms-swift out, for a machine that cannot install it.
     """
     for shape in shapes:
-        settings = SftSettings(batch_size=batch, precision="bfloat16", gradient_checkpointing=shape == "7b")
+        settings = SftSettings(batch_size=batch, gradient_checkpointing=shape == "7b")
         with tempfile.TemporaryDirectory() as name:
             model, folder = model_folder(shape), Path(name)
             work = paper_shaped(model, steps * batch, folder)

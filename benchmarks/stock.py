@@ -9,7 +9,7 @@ from transformers import Qwen2_5OmniThinkerForConditionalGeneration as Stock
 
 from sc_ray.data.audio import RATE
 from sc_ray.rubric.prompt import user_turn
-from sc_ray.runtime.weights import default_device, quiet_transformers
+from sc_ray.runtime.weights import default_device, fast_dtype, quiet_transformers
 
 
 def qwen25_audio_tokens(frames):
@@ -77,7 +77,7 @@ def policy_loss(now, before, sampled, reference, advantage, settings):
 
 def load_stock(folder):
     quiet_transformers()
-    return Stock.from_pretrained(folder, dtype=torch.bfloat16).to(default_device())
+    return Stock.from_pretrained(folder, dtype=fast_dtype(default_device())).to(default_device())
 
 
 def with_lora(model, settings):

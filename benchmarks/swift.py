@@ -13,6 +13,7 @@ from benchmarks.shapes import Work
 from benchmarks.steps import Steps, peak_gigabytes
 from sc_ray.rubric.prompt import user_turn
 from sc_ray.runtime.store import local_cache
+from sc_ray.runtime.weights import default_device, fast_dtype
 from sc_ray.training.settings import RlSettings, SftSettings, TrainSettings
 
 NAME = "ms-swift 4.6.0"
@@ -88,6 +89,7 @@ def _train(
     command: str, data: list[dict], settings: TrainSettings, options: dict, folder: Path, extra: list[str]
 ) -> Steps:
     (folder / "data.jsonl").write_text("".join(json.dumps(row) + "\n" for row in data))
+    precision = str(fast_dtype(default_device())).removeprefix("torch.")
     options |= {
         "model_type": "qwen2_5_omni",
         "template": "qwen2_5_omni",
@@ -104,8 +106,10 @@ def _train(
         "lr_scheduler_type": "constant",
         "weight_decay": settings.weight_decay,
         **settings.model_dump(include={"lora_rank", "lora_alpha", "lora_dropout", "gradient_checkpointing"}),
-        "torch_dtype": "bfloat16",
-        "lora_dtype": "bfloat16",
+        "torch_dtype": precision,
+        "lora_dtype": precision,
+        "bf16": precision == "bfloat16",
+        "fp16": False,
         "attn_impl": "sdpa",
         "dataloader_num_workers": 4 * torch.cuda.is_available(),
         "logging_steps": 1,
