@@ -41,7 +41,8 @@ def audit(
     people = people_in(table[table.rater != old.name] if old else table, judge.name, settings.people)
     if people.empty:
         raise UserError(
-            f"No person's scores are beside those of {judge.name!r}. Add their table, or name them in audit.people."
+            f"No person's scores are beside those of {judge.name!r}. "
+            "Add their table, or name them in audit.people."
         )
     if unknown := sorted({*settings.scales, *settings.judge_scales} - set(table.dimension.unique())):
         raise UserError(

@@ -1,20 +1,23 @@
 """An audit as tables and sentences, for the terminal and the page alike."""
 
 from collections import Counter
+from typing import get_args
 
 from sc_ray.evaluation.audit.audit import Audit, Audited
 from sc_ray.evaluation.audit.statistics import Estimate
+from sc_ray.evaluation.audit.verdict import Outcome
 from sc_ray.evaluation.bootstrap import Interval
 from sc_ray.reports.grid import Grid, counted, percent, points
 
 _CHECKS = {
-    "people_agree": "People agree",
-    "ranking": "Ranking",
-    "within_one": "Within one",
-    "beats_constant": "Beats a constant",
-    "closeness": "As close as a listener",
-    "helps_panel": "Helps the panel",
+    "people_agree": "people agree",
+    "ranking": "ranking",
+    "within_one": "within one",
+    "beats_constant": "beats a constant",
+    "closeness": "closeness",
+    "helps_panel": "helps the panel",
 }
+_OUTCOMES = get_args(Outcome)
 _RANKS = {"human_human_rho": "People with people", "judge_human_rho": "Judge with people", "rho_gap": "Gap"}
 _NEAR = {
     "within_one": "Judge",
@@ -90,7 +93,16 @@ def level_grids(dimensions: dict[str, Audited]) -> list[Grid]:
 
 
 def rule_grids(audit: Audit) -> list[Grid]:
-    checks = [[name, *(item.checks[key] for key in _CHECKS)] for name, item in audit.dimensions.items()]
+    checks = [
+        [
+            name,
+            *(
+                ", ".join(words for key, words in _CHECKS.items() if item.checks[key] == each)
+                for each in _OUTCOMES
+            ),
+        ]
+        for name, item in audit.dimensions.items()
+    ]
     counts = [
         [
             f"Gap at most {row.threshold:g}"
@@ -103,7 +115,7 @@ def rule_grids(audit: Audit) -> list[Grid]:
     ]
     header = ["Threshold", "", "By the figure", "By its interval", "Substitutes"]
     return [
-        Grid("The checks behind each verdict", ["Dimension", *_CHECKS.values()], checks, 7),
+        Grid("The checks behind each verdict", ["Dimension", *map(str.capitalize, _OUTCOMES)], checks, 5),
         Grid(f"How many of the {len(audit.headline)} dimensions pass at other thresholds", header, counts, 2),
     ]
 
@@ -207,14 +219,16 @@ def findings(audit: Audit) -> list[str]:
             name not in audit.settings.judge_scales
         )
         lines.append(
-            f"On {name} the judge scores from {low:g} to {high:g}. It is mapped linearly, and is not in the count.{guess}"
+            f"On {name} the judge scores from {low:g} to {high:g}. "
+            f"It is mapped linearly, and is not in the count.{guess}"
         )
     for name, item in audit.dimensions.items():
         lines += _dimension_findings(name, item, audit)
     if cost := audit.cost:
         ratio = f", a ratio of {cost.ratio:,.1f}" if cost.ratio else ""
         lines.append(
-            f"By your figures, people cost {cost.people:,.2f} and the judge with its spot checks {cost.judge:,.2f}{ratio}. "
+            f"By your figures, people cost {cost.people:,.2f} "
+            f"and the judge with its spot checks {cost.judge:,.2f}{ratio}. "
             "That saving holds only where the judge can replace a rater."
         )
     return [*lines, *audit.notes]
@@ -227,15 +241,18 @@ def _dimension_findings(name: str, item: Audited, audit: Audit) -> list[str]:
     low, high = audit.scales[name]
     if item.has_ceiling:
         lines.append(
-            f"On {name} {item.people_at_top:.0%} of people's scores are the top one, which lowers rho and alpha and flatters within one."
+            f"On {name} {item.people_at_top:.0%} of people's scores are the top one, "
+            "which lowers rho and alpha and flatters within one."
         )
     if item.answered < 1:
         lines.append(
-            f"On {name} the judge has no score for {1 - item.answered:.1%} of the recordings. Within one counts them as misses."
+            f"On {name} the judge has no score for {1 - item.answered:.1%} of the recordings. "
+            "Within one counts them as misses."
         )
     if item.checks["within_one"] == "waived":
         lines.append(
-            f"On {name} a held-out listener is itself within one point on only {item.listener_within_one:.0%}, so that check is waived."
+            f"On {name} a held-out listener is itself within one point on only "
+            f"{item.listener_within_one:.0%}, so that check is waived."
         )
     if abs(item.bias or 0) > (high - low) / 4 and name not in audit.judge_scales:
         lines.append(
@@ -262,7 +279,8 @@ def _swap_findings(audit: Audit) -> list[str]:
 
 def _recall_findings(audit: Audit) -> list[str]:
     lines = [
-        f"People notice {cell.defect} on {cell.dimension} in {cell.people:.0%} of clips, and the judge in {cell.judge:.0%}."
+        f"People notice {cell.defect} on {cell.dimension} in {cell.people:.0%} of clips, "
+        f"and the judge in {cell.judge:.0%}."
         for cell in audit.recall
         if cell.finding == "people notice more"
     ]

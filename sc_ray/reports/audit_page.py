@@ -4,9 +4,9 @@ from sc_ray.evaluation.audit.audit import Audit
 from sc_ray.reports import audit as words
 from sc_ray.reports.templating import render
 
-MARK = "sc-ray audit"
-"""The page's title, by which a later audit knows that it may replace the file."""
+MARK = "<title>sc-ray audit</title>"
+"""By this a later audit knows that it may replace the file."""
 
 
 def render_audit(audit: Audit) -> bytes:
-    return render("audit.html", audit=audit, words=words, title=MARK)
+    return render("audit.html", audit=audit, words=words, mark=MARK)

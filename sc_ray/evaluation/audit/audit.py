@@ -85,7 +85,7 @@ def audit_scores(
     by: Sequence[str],
     settings: AuditSettings,
 ) -> Audit:
-    """`items` has every scored item by its id, with `cluster`, `defect`, `source_id` and the columns in `by`."""
+    """`items` has every scored item by its id, with `cluster`, `defect`, `source_id` and the `by` columns."""
     result = Audit(
         rater=judge.name,
         people=sorted(people.rater.unique()),

@@ -15,7 +15,7 @@ _CEILING_SHARE = 0.7
 
 
 class Figures(BaseModel):
-    """A figure that is None has its reason in `undefined`. Errors are mean absolute differences, in points."""
+    """A figure that is None has its reason in `undefined`. Errors are mean absolute differences."""
 
     recordings: int
     people_per_recording: float

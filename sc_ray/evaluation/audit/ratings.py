@@ -89,6 +89,7 @@ def _require_within(scores: pd.DataFrame, scale: Scale, key: str) -> None:
     if len(outside := scores[_is_outside(scores, scale)]):
         first = outside.iloc[0]
         raise UserError(
-            f"{first.file}, row {first.row}: {first.rater!r} scores {first.score:g} on {first.dimension}, outside "
-            f"{scale[0]:g} to {scale[1]:g}. Correct it, or set audit.{key}.{first.dimension}=[LOW, HIGH]."
+            f"{first.file}, row {first.row}: {first.rater!r} scores {first.score:g} on {first.dimension}, "
+            f"outside {scale[0]:g} to {scale[1]:g}. Correct it, or set "
+            f"audit.{key}.{first.dimension}=[LOW, HIGH]."
         )

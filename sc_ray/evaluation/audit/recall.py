@@ -44,7 +44,7 @@ def recalls(dimensions: dict[str, Ratings], settings: AuditSettings) -> list[Rec
 
 
 def _noticed(ratings: Ratings, settings: AuditSettings) -> pd.DataFrame:
-    """The copies that people scored, and whose source both sides scored. The judge misses one that it fails on."""
+    """Of the copies whose source both sides scored. The judge misses one that it fails on."""
     items = ratings.items.assign(people=ratings.by_recording(ratings.people.score))
     copies, sides = items[items.source_id != ""], ["judge", "people"]
     clean = items[sides].reindex(copies.source_id).set_axis(copies.index)

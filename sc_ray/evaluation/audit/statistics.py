@@ -71,7 +71,7 @@ class Resampler:
         return np.concatenate(parts)
 
     def mean_spearman(self, pairs: Iterable[pd.DataFrame]) -> np.ndarray:
-        """Each table has two raters' scores of its `recording`s, as `x` and `y`. Undefined ones are left out."""
+        """Over those that are defined. Each table has two raters' scores of a `recording`, `x` and `y`."""
         total, count = np.zeros((2, RESAMPLES + 1))
         for pair in pairs:
             if len(pair) >= LEAST_SHARED:
