@@ -119,6 +119,11 @@ def test_a_judge_on_another_scale_is_mapped_and_not_counted_and_a_stray_score_is
     plain, own = audited(table), (table.rater == "j") & (table.dimension == "d1")
     ours = audited(table.assign(score=table.score.mask(own, (table.score - 1) / 2)))
     assert (ours.dimensions, ours.judge_scales, ours.headline) == (plain.dimensions, {"d1": (0, 2)}, ["d0"])
+    halved = table[own].assign(rater="j", score=(table.score - 1) / 2)
+    swapped = audited(pd.concat([table[~own], table[own].assign(rater="old"), halved]), against="old")
+    assert (swapped.swap["d1"].correction.slope, swapped.swap["d1"].correction.intercept) == pytest.approx(
+        (2, 1)
+    )
     table.loc[own.idxmax(), "score"] = 44
     with pytest.raises(UserError, match=f"row {own.idxmax() + 2}: 'j' scores 44 on d1, outside 1 to 5"):
         audited(table)
@@ -244,3 +249,16 @@ def test_another_page_is_not_replaced(audited, tmp_path):
 def test_an_expert_can_replace_another_although_experts_miss_the_within_one_threshold():
     ours = sc_ray.audit(SHARED / "accents" / "scores.csv", "r1").dimensions["timing"]
     assert (ours.verdict, ours.checks["within_one"], ours.recordings) == ("substitute", "waived", 300)
+
+
+def test_check_lists_the_problems_of_scores_and_items(saved):
+    scores = saved(simulated(2).assign(score="good"))
+    items = pd.DataFrame(
+        {"item_id": [*"abcc"], "defect": ["", "noise", "None", "noise"], "source_id": [*"aaab"]}
+    )
+    problems = sc_ray.check([scores, saved(items, "items.csv")]).problems
+    assert len(problems) == 6 + 3
+    for problem, words in zip(
+        problems[6:], ["row 5: item 'c'", "row 4: source_id 'a'", "row 5: source_id 'b'"], strict=True
+    ):
+        assert words in problem

@@ -71,7 +71,7 @@ def run(
 
 
 @app.command
-def check(tables: Annotated[list[str], Parameter(help="Pairs and votes tables.")], /) -> None:
+def check(tables: Annotated[list[str], Parameter(help="Pairs, votes, items and scores tables.")], /) -> None:
     """List every problem in tables and their audio.
 
     Example: sc-ray check pairs.csv votes.csv

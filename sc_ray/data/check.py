@@ -8,10 +8,12 @@ import pandas as pd
 
 from sc_ray.data import speechcritic
 from sc_ray.data.audio import Clip
+from sc_ray.data.items import parse_items
 from sc_ray.data.layout import OUR_TABLES
 from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, clip_paths, parse_pairs, with_copies_merged
+from sc_ray.data.scores import IDS, parse_scores
 from sc_ray.data.splits import leaks
-from sc_ray.data.tables import read_table, row_problems
+from sc_ray.data.tables import KEY, read_table, row_problems
 from sc_ray.data.votes import parse_votes
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import RowError, UserError
@@ -26,14 +28,16 @@ class Findings:
 
 
 def check(tables: Sequence[storage.Location]) -> Findings:
-    """Check pairs and votes tables, told apart by their columns, and open every clip."""
+    """Check tables, told apart by their columns, and open every clip of the pairs."""
     findings = Findings()
     pair_ids: set[str] = set()
     votes = {}
     for path in tables:
         try:
-            columns = set(read_table(path, speechcritic.pair_rows).columns)
-            if columns & {"rater", "verdict", "dimension"} and not columns & set(CANDIDATES):
+            columns = set(read_table(path, speechcritic.pair_rows, (KEY, *IDS)).columns)
+            if KEY not in columns and columns & set(IDS):
+                _check_scored(str(path), "dimension" in columns, findings)
+            elif columns & {"rater", "verdict", "dimension"} and not columns & set(CANDIDATES):
                 votes[path] = _check_votes(path, "error" in columns, findings)
             else:
                 pair_ids.update(_check_pairs(path, findings).pair_id)
@@ -45,6 +49,13 @@ def check(tables: Sequence[storage.Location]) -> Findings:
         orphans = table[~table.pair_id.isin(pair_ids) & (table.pair_id != "")].drop_duplicates("pair_id")
         findings.problems += row_problems(path, orphans, "pair {pair_id!r} is not in the pairs table.")
     return findings
+
+
+def _check_scored(path: str, has_scores: bool, findings: Findings) -> None:
+    table, problems = (parse_scores if has_scores else parse_items)(path)
+    findings.problems += problems
+    scores = f", {table.score.count()} scores by {table.rater.nunique()} raters" if has_scores else ""
+    findings.notes.append(f"{path}: {table.item_id.nunique()} items{scores}.")
 
 
 def _check_votes(path: storage.Location, by_judge: bool, findings: Findings) -> pd.DataFrame:

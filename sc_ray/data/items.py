@@ -8,22 +8,29 @@ from sc_ray.runtime.storage import Location
 _NO_DEFECT = (*BLANKS, "clean", "natural")
 
 
-def read_items(path: Location) -> pd.DataFrame:
-    """It always has `defect` and `source_id`, which are blank for a natural recording."""
-    table = read_table(path, key="item_id")
+def parse_items(path: Location) -> tuple[pd.DataFrame, list[str]]:
+    """The table and its problems. `defect` and `source_id` are blank for a natural recording."""
+    table = read_table(path, keys=["item_id"])
     require_columns(table, ["item_id"], path)
     table = table.assign(**{name: table.get(name, "") for name in ("defect", "source_id")})
-    defects = table.defect.mask(table.defect.str.lower().isin(_NO_DEFECT), "").map(column_name)
-    table = table.assign(defect=defects, source_id=table.source_id.mask(defects == "", ""))
-    problems = row_problems(path, table[table.item_id == ""], "item_id is blank. Fill it in.")
-    problems += row_problems(
-        path, table[table.item_id.duplicated()], "item {item_id!r} is there already. Keep one of the rows."
-    )
-    problems += row_problems(
-        path,
-        table[table.source_id.isin(table.item_id[defects != ""]) & (table.source_id != "")],
-        "source_id {source_id!r} has a defect itself. Name the clean recording.",
-    )
+    is_natural = table.defect.str.lower().isin(_NO_DEFECT)
+    has_source = ~table.source_id.str.lower().isin(BLANKS) | table.source_id.isin(set(table.item_id) - {""})
+    has_source &= table.source_id != table.item_id
+    faults = {
+        "item_id is blank. Fill it in.": table.item_id == "",
+        "item {item_id!r} is there already. Keep one of the rows.": table.item_id.duplicated(),
+        "source_id {source_id!r} makes it a copy, but it has no defect. Name the defect.": has_source
+        & is_natural,
+        "source_id {source_id!r} has a defect itself. Name the clean recording.": has_source
+        & table.source_id.isin(table.item_id[~is_natural]),
+    }
+    problems = [p for message, rows in faults.items() for p in row_problems(path, table[rows], message)]
+    defects = table.defect.mask(is_natural, "").str.normalize("NFKC").map(column_name)
+    return table.assign(defect=defects, source_id=table.source_id.where(has_source, "")), problems
+
+
+def read_items(path: Location) -> pd.DataFrame:
+    table, problems = parse_items(path)
     if problems:
         raise TableError(problems)
     return table

@@ -23,7 +23,7 @@ class Layout(Settings):
     """A column's name, or a template of several, such as `{line}-{system}.wav`."""
 
     def read(self, path: Location, rows_of: RowsOf) -> pd.DataFrame:
-        table = read_table(path, rows_of, self._sources(KEY)[0], lambda raw: self._unpack(raw, path))
+        table = read_table(path, rows_of, self._sources(KEY)[:1], lambda raw: self._unpack(raw, path))
         require_columns(table, [name for ours in self.columns for name in self._sources(ours)], path)
         return table.assign(**{column_name(ours): self._fill(ours, table) for ours in self.columns})
 

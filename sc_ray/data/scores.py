@@ -11,7 +11,7 @@ from sc_ray.rubric.rubric import dimension_name
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
 
-COLUMNS = ("item_id", "rater", "dimension", "score")
+IDS = ("item_id", "session_id")
 CELL = ["item_id", "dimension"]
 _WIDE_RATER = re.compile(r"r\d+|lalm")
 _JUDGE_NAME = r"(?i)lalm$|gemini:|openai:"
@@ -22,15 +22,19 @@ def read_scores(paths: Sequence[Location]) -> pd.DataFrame:
 
     A score is NaN where it is blank, not applicable or an error.
     """
-    table = pd.concat(map(_read, dict.fromkeys(map(str, paths))), ignore_index=True)
+    tables, problems = zip(*map(parse_scores, dict.fromkeys(map(str, paths))), strict=True)
+    if any(problems):
+        raise TableError([problem for each in problems for problem in each])
+    table = pd.concat(tables, ignore_index=True)
     configs = table[table.config != ""].groupby("item_id").config.nunique()
     if (configs > 1).any():  # Sessions are numbered within each config.
         table["item_id"] = (table.config + "/").where(table.config != "", "") + table.item_id
     return table
 
 
-def _read(path: str) -> pd.DataFrame:
-    table = read_table(path, key="dimension")
+def parse_scores(path: str) -> tuple[pd.DataFrame, list[str]]:
+    """One file's table and its problems."""
+    table = read_table(path, keys=IDS)
     is_wide = "session_id" in table and "rater" not in table
     raters = [name for name in table.columns if _WIDE_RATER.fullmatch(name)] if is_wide else []
     if is_wide and not raters:
@@ -64,11 +68,9 @@ def _read(path: str) -> pd.DataFrame:
         scores[scores.duplicated([*CELL, "rater", "config", "run"])],
         "rater {rater!r} has already scored {dimension} for {item_id!r}. Keep one, or add a 'run' column.",
     )
-    if problems:
-        raise TableError(problems)
     is_judges_file = "error" in table and scores.rater.nunique() == 1
     by_judge = scores.rater.str.match(_JUDGE_NAME) | is_judges_file
-    return scores.assign(file=path, by_judge=by_judge).reset_index(names="row")
+    return scores.assign(file=path, by_judge=by_judge).reset_index(names="row"), problems
 
 
 @dataclass(frozen=True)

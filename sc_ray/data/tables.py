@@ -47,10 +47,10 @@ def column_name(header: str) -> str:
 def read_table(
     path: storage.Location,
     rows_of: Callable[[Record], Iterable[Record]] = lambda record: [record],
-    key: str = KEY,
+    keys: Sequence[str] = (KEY,),
     unpack: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table,
 ) -> pd.DataFrame:
-    """A table whose header is the row that names `key`.
+    """A table whose header is the row that names one of the `keys`.
 
     `rows_of` flattens each record of a JSON Lines file. `unpack` sees the cells before they become text.
     """
@@ -60,9 +60,9 @@ def read_table(
     elif kind == ".parquet":
         table = _from_parquet(path)
     elif kind == ".xlsx":
-        table = _from_workbook(path, key)
+        table = _from_workbook(path, keys)
     else:
-        table = _from_delimited(path, key)
+        table = _from_delimited(path, keys)
     _check_size(path, len(table))
     table = table.set_axis([column_name(str(name)) for name in table.columns], axis="columns")
     table = table.loc[:, table.columns != ""]
@@ -162,12 +162,12 @@ def _check_size(path: storage.Location, rows: int) -> None:
         raise UserError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table. Split it.")
 
 
-def _is_header(cells: Iterable[object], key: str) -> bool:
-    return any(column_name(str(cell)) == key for cell in cells)
+def _is_header(cells: Iterable[object], keys: Sequence[str]) -> bool:
+    return any(column_name(str(cell)) in keys for cell in cells)
 
 
-def _no_header(path: storage.Location, key: str) -> UserError:
-    return UserError(f"{path} has no header row with a '{key}' column. Add one, or rename the id column.")
+def _no_header(path: storage.Location, keys: Sequence[str]) -> UserError:
+    return UserError(f"{path} has no header row with a '{keys[0]}' column. Add one, or rename the id column.")
 
 
 def _under_header(grid: pd.DataFrame, header_row: int) -> pd.DataFrame:
@@ -175,16 +175,16 @@ def _under_header(grid: pd.DataFrame, header_row: int) -> pd.DataFrame:
     return table.set_axis(range(header_row + 1, header_row + len(grid)))
 
 
-def _from_delimited(path: storage.Location, key: str) -> pd.DataFrame:
+def _from_delimited(path: storage.Location, keys: Sequence[str]) -> pd.DataFrame:
     lines = io.StringIO(read_text(path), newline=None)
     headers = (
         (number, line, separator)
         for number, line in enumerate(islice(lines, _HEADER_ROWS), 1)
         for separator in ",;\t|"
-        if separator in line and _is_header(next(csv.reader([line[:100_000]], delimiter=separator)), key)
+        if separator in line and _is_header(next(csv.reader([line[:100_000]], delimiter=separator)), keys)
     )
     if (header := next(headers, None)) is None:
-        raise _no_header(path, key)
+        raise _no_header(path, keys)
     number, line, separator = header
     try:
         grid = pd.read_csv(
@@ -215,7 +215,7 @@ def _from_delimited(path: storage.Location, key: str) -> pd.DataFrame:
     )
 
 
-def _from_workbook(path: storage.Location, key: str) -> pd.DataFrame:
+def _from_workbook(path: storage.Location, keys: Sequence[str]) -> pd.DataFrame:
     from python_calamine import CalamineError
 
     try:
@@ -227,11 +227,11 @@ def _from_workbook(path: storage.Location, key: str) -> pd.DataFrame:
     tables = {}
     for name, grid in sheets.items():
         top = enumerate(grid.head(_HEADER_ROWS).values)
-        row = next((number for number, cells in top if _is_header(cells, key)), None)
+        row = next((number for number, cells in top if _is_header(cells, keys)), None)
         if row is not None:
             tables[name] = _under_header(grid.iloc[row:], row + 1)
     if not tables:
-        raise _no_header(path, key)
+        raise _no_header(path, keys)
     if len(tables) > 1:
         raise UserError(f"{path} has tables on the sheets {', '.join(tables)}. Save each in its own file.")
     return tables.popitem()[1]

@@ -1,6 +1,7 @@
 """An audit as tables and sentences, for the terminal and the page alike."""
 
 from collections import Counter
+from itertools import groupby
 from typing import get_args
 
 from sc_ray.evaluation.audit.audit import Audit, Audited
@@ -42,6 +43,11 @@ _SWAP = {
     "fail": "The swap is not safe as it stands.",
     "undecided": "These recordings cannot show that the swap is safe.",
 }
+_SWAP_FAULTS = {
+    "coverage": "the new judge lacks scores for too many recordings that the old one scored.",
+    "ranking": "the new judge ranks worse, which no correction mends.",
+    "level": "the level has drifted. Apply the correction before comparing with earlier scores.",
+}
 
 
 def _number(value: float | None, interval: Interval | None = None) -> str:
@@ -54,9 +60,11 @@ def _estimate(item: Estimate) -> str:
     return _number(item.value, item.interval)
 
 
-def figure(item: Audited, name: str) -> str:
+def figure(item: Audited, name: str, with_interval: bool = True) -> str:
     value = getattr(item, name)
-    return (percent if name in _SHARES and value is not None else _number)(value, item.intervals.get(name))
+    return (percent if name in _SHARES and value is not None else _number)(
+        value, item.intervals.get(name) if with_interval else None
+    )
 
 
 def headline(audit: Audit) -> str:
@@ -125,6 +133,7 @@ def part_grids(audit: Audit) -> list[Grid]:
     columns = {
         "human_human_rho": "People's rho",
         "judge_human_rho": "Judge's rho",
+        "rho_gap": "Gap",
         "within_one": "Within one",
         "bias": "Bias",
     }
@@ -133,7 +142,12 @@ def part_grids(audit: Audit) -> list[Grid]:
             title,
             ["Dimension", "Verdict", "Recordings", *columns.values()],
             [
-                [name, item.verdict, str(item.recordings), *(figure(item, key) for key in columns)]
+                [
+                    name,
+                    item.verdict,
+                    str(item.recordings),
+                    *(figure(item, key, key == "rho_gap") for key in columns),
+                ]
                 for name, item in part.items()
             ],
             2,
@@ -263,26 +277,17 @@ def _dimension_findings(name: str, item: Audited, audit: Audit) -> list[str]:
 
 def _swap_findings(audit: Audit) -> list[str]:
     lines = [_SWAP[audit.swap_outcome]] if audit.swap_outcome else []
-    for name, item in audit.swap.items():
-        if item.coverage == "fail":
-            lines.append(
-                f"On {name} the new judge lacks scores for too many recordings that the old one scored."
-            )
-        if item.ranking == "fail":
-            lines.append(f"On {name} the new judge ranks worse, which no correction mends.")
-        elif item.level == "fail":
-            lines.append(
-                f"On {name} the level has drifted. Apply the correction before comparing with earlier scores."
-            )
+    for check, words in _SWAP_FAULTS.items():
+        if names := [name for name, item in audit.swap.items() if getattr(item, check) == "fail"]:
+            lines.append(f"On {', '.join(names)} {words}")
     return lines
 
 
 def _recall_findings(audit: Audit) -> list[str]:
+    missed = (cell for cell in audit.recall if cell.finding == "people notice more")
     lines = [
-        f"People notice {cell.defect} on {cell.dimension} in {cell.people:.0%} of clips, "
-        f"and the judge in {cell.judge:.0%}."
-        for cell in audit.recall
-        if cell.finding == "people notice more"
+        f"The judge misses {defect} that people notice, on {', '.join(cell.dimension for cell in cells)}."
+        for defect, cells in groupby(missed, lambda cell: cell.defect)
     ]
     if weak := sum(cell.finding == "underpowered" for cell in audit.recall):
         lines.append(f"{weak} of the {len(audit.recall)} recall cells have too few clips to show parity.")

@@ -146,6 +146,9 @@ def _add_swap(result: Audit, name: str, natural: Ratings, old: pd.DataFrame) -> 
     items = natural.items.assign(old=mapped(_by_item(old), own, natural.scale)).dropna(subset="old")
     if len(items):
         result.swap[name] = swap(replace(natural, items=items), result.settings)
+        if fit := result.swap[name].correction:  # It must take the scores as the new judge gives them.
+            zero, one = mapped(pd.Series([0, 1]), result.judge_scales.get(name), natural.scale)
+            fit.slope, fit.intercept = fit.slope * (one - zero), fit.intercept + fit.slope * zero
     if own != result.judge_scales.get(name):
         result.notes.append(
             f"On {name} the two judges have different scales, and are compared after mapping."

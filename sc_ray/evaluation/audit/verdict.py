@@ -58,7 +58,7 @@ def _verdict(figures: Figures, checks: dict[str, Outcome], settings: AuditSettin
     if figures.judge_human_rho is None:
         return "not fit", f"It ranks nothing: {figures.undefined['judge_human_rho']}."
     failed, unsure = (
-        " or ".join(claim for name, claim in _CLAIMS.items() if checks[name] == outcome)
+        ", or ".join(claim for name, claim in _CLAIMS.items() if checks[name] == outcome)
         for outcome in ("fail", "undecided")
     )
     extra = {checks["beats_constant"], checks["helps_panel"]}
