@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from sc_ray.recipe.assess import evaluate, rank
     from sc_ray.recipe.audit import audit
     from sc_ray.recipe.commands import calibrate, measure
+    from sc_ray.recipe.degrade import degrade
     from sc_ray.recipe.demo import demo
     from sc_ray.recipe.export import export
     from sc_ray.recipe.judging import estimate, judge, label
@@ -31,6 +32,7 @@ __all__ = [
     "calibrate",
     "check",
     "custom_measure",
+    "degrade",
     "demo",
     "estimate",
     "evaluate",
@@ -48,6 +50,7 @@ _MODULES = {
     "audit": "recipe.audit",
     "check": "data.check",
     "custom_measure": "measures.custom",
+    "degrade": "recipe.degrade",
     "demo": "recipe.demo",
     "evaluate": "recipe.assess",
     "export": "recipe.export",

@@ -346,6 +346,29 @@ def audit(
 
 
 @app.command
+def degrade(
+    items: Annotated[str, Parameter(help="The items table.")],
+    /,
+    *,
+    out: Annotated[str, Parameter(help="The folder for the copies.")],
+    agent_channel: Annotated[
+        str | None, Parameter(help="left or right, to damage only that channel.")
+    ] = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+) -> None:
+    """Copy recordings with known defects, to see whether a judge notices them.
+
+    Example: sc-ray degrade calls.csv --agent-channel right --out degraded
+    """
+    result = sc_ray.degrade(items, out, agent_channel, config, overrides or ())
+    print(f"Made {len(result.copies)} copies: {out}/items.csv")
+    if len(result.skipped):
+        print(f"{len(result.skipped)} more are in skipped.csv. The first: {result.skipped.error.iloc[0]}")
+    sys.exit(0 if len(result.copies) else 1)
+
+
+@app.command
 def export(
     judge: Annotated[str, Parameter(help="A trained judge's folder.")],
     /,

@@ -5,24 +5,17 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
-from typing import cast
 
-import av
 import numpy as np
 import soxr
 
+from sc_ray.data.decoding import decode, encode, require_short, require_sound
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import RowError, UserError
 from sc_ray.runtime.store import digest
 
 RATE = 16_000
-MIN_SECONDS = 0.1
 MAX_SECONDS = 300
-_SILENT_PEAK = 1e-4
-# Left to itself, FFmpeg also follows playlists, which would let a clip name other files and URLs.
-_CONTAINERS = "wav,w64,aiff,caf,flac,mp3,aac,ogg,mov,matroska"
-# WAV writers that cannot seek back put a huge number where the length belongs.
-_STREAMED_WAV_BYTES = 0x7F00_0000
 
 Audio = storage.Location | tuple[np.ndarray, int]
 """A path, or `(samples, rate)` with samples shaped (frames,), (frames, channels) or (channels, frames)."""
@@ -69,15 +62,9 @@ class Clip:
             if digest(data) != self.digest:
                 raise RowError(f"{self.name} changed while it was being read. Run the command again.")
             mono, rate = self._decode(data)
-        self._check_length(len(mono) / rate)
-        if len(mono) < MIN_SECONDS * rate:
-            raise RowError(
-                f"{self.name} lasts {len(mono) / rate:.2f} s, and a clip needs {MIN_SECONDS} s. Replace it."
-            )
-        if not np.isfinite(mono).all():
-            raise RowError(f"{self.name} holds samples that are not finite numbers. Replace it.")
-        if np.ptp(mono) < 2 * _SILENT_PEAK:
-            raise RowError(f"{self.name} is silent, or its channels cancel out. Replace it.")
+        require_short(self.name, len(mono) / rate, MAX_SECONDS)
+        with np.errstate(invalid="ignore"):
+            require_sound(self.name, len(mono) / rate, np.ptp(mono) if len(mono) else 0)
         return mono, rate
 
     def _bytes(self) -> bytes:
@@ -98,62 +85,16 @@ class Clip:
         return scaled if scaled.ndim == 1 else scaled.mean(axis=int(np.argmin(scaled.shape)))
 
     def _decode(self, data: bytes) -> tuple[np.ndarray, int]:
-        if not data:
-            raise RowError(f"{self.name} is empty. Replace it.")
-        try:
-            with av.open(io.BytesIO(data), "r", options={"format_whitelist": _CONTAINERS}) as container:
-                if not container.streams.audio:
-                    raise RowError(f"{self.name} has no audio track. Replace it.")
-                stream = container.streams.audio[0]
-                to_float = av.AudioResampler(format="flt")
-                chunks, frames, rate = [np.zeros(0, np.float32)], 0, RATE
-                for decoded in container.decode(stream):
-                    for frame in to_float.resample(decoded):
-                        chunks.append(frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1))
-                        frames, rate = frames + frame.samples, frame.sample_rate
-                    self._check_length(frames / rate)
-                if _is_cut_short(container, data, frames / rate):
-                    raise RowError(
-                        f"{self.name} is damaged: it holds {frames / rate:.1f} s of audio, less than its "
-                        "header says. Replace it."
-                    )
-        except (av.FFmpegError, ValueError) as error:
-            raise RowError(
-                f"{self.name} is damaged, or is not WAV, FLAC, MP3, Ogg, M4A or WebM audio. Replace it."
-            ) from error
-        return np.concatenate(chunks), rate
-
-    def _check_length(self, seconds: float) -> None:
-        if seconds > MAX_SECONDS + 0.1:  # Encoders pad the end by a few hundredths of a second.
-            raise RowError(f"{self.name} is longer than {MAX_SECONDS // 60} minutes, the limit. Split it.")
+        pieces = [
+            (piece.mean(axis=1), rate) for piece, rate in decode(io.BytesIO(data), self.name, MAX_SECONDS)
+        ]
+        chunks, rates = zip((np.zeros(0, np.float32), RATE), *pieces, strict=True)
+        return np.concatenate(chunks), rates[-1]
 
 
 def encode_audio(mono: np.ndarray, rate: int, container: str, codec: str) -> bytes:
-    buffer = io.BytesIO()
-    with av.open(buffer, "w", format=container) as file:
-        stream = cast(av.AudioStream, file.add_stream(codec, rate=rate, layout="mono"))
-        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(mono[None]), format="flt", layout="mono")
-        frame.sample_rate, frame.pts = rate, 0
-        file.mux([*stream.encode(frame), *stream.encode(None)])
+    encode(buffer := io.BytesIO(), [mono[:, None]], rate, container, codec)
     return buffer.getvalue()
 
 
 _FULL_SCALE = {"float16": 1, "float32": 1, "float64": 1, "int16": 2**15, "int32": 2**31}
-
-
-def _is_cut_short(container: "av.container.InputContainer", data: bytes, seconds: float) -> bool:
-    """FFmpeg decodes what it can of a broken file without complaint, so compare with the header."""
-    if data.startswith(b"RIFF"):
-        return len(data) + 1024 < int.from_bytes(data[4:8], "little") < _STREAMED_WAV_BYTES
-    if data.startswith(b"OggS"):  # It states no length, but each page states its own.
-        page = data[data.rfind(b"OggS\0") :]
-        return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
-    has_frame_count = any(tag in data[:4096] for tag in (b"Xing", b"Info"))
-    if container.format.name == "aac" or (container.format.name == "mp3" and not has_frame_count):
-        return False  # Their length is only FFmpeg's estimate from the bit rate.
-    stream = container.streams.audio[0]
-    if stream.duration and stream.time_base:
-        stated = float(stream.duration * stream.time_base)
-    else:
-        stated = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
-    return stated - seconds > (0.01 if container.format.name == "flac" else 0.25)

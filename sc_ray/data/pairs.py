@@ -12,7 +12,7 @@ import pandas as pd
 from sc_ray.data import speechcritic
 from sc_ray.data.audio import Clip
 from sc_ray.data.layout import OUR_TABLES, Layout
-from sc_ray.data.tables import TableError, column_name, parse_numbers, require_columns, row_problems
+from sc_ray.data.tables import TableError, column_name, locator, parse_numbers, require_columns, row_problems
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import RowError
 
@@ -132,8 +132,7 @@ def parse_pairs(
     for column in (f"{name}_{side}" for name in metrics for side in "ab"):
         table[column], wrong = parse_numbers(table, column, path)
         problems += wrong
-    folder = storage.parent(path)
-    locate = cache(lambda cell: cell and storage.join(folder, cell.replace("\\", "/")))
+    locate = locator(path)
     for column in table.columns.intersection(list(AUDIO_COLUMNS)):
         table[column] = table[column].map(locate)
     return table, problems

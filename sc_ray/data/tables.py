@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -94,6 +95,12 @@ def row_problems(path: storage.Location, rows: pd.DataFrame, message: str) -> li
 def has_pair_in(table: pd.DataFrame, other: pd.DataFrame) -> np.ndarray:
     """Which rows have a pair_id that `other` has too. pandas' `isin` loops in Python over text."""
     return pd.Index(other.pair_id.unique()).get_indexer(table.pair_id) >= 0
+
+
+def locator(path: storage.Location) -> Callable[[str], str]:
+    """From a path in a cell of this table to where it points."""
+    folder = storage.parent(path)
+    return cache(lambda cell: cell and storage.join(folder, cell.replace("\\", "/")))
 
 
 def has_error(table: pd.DataFrame) -> pd.Series:

@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import field_validator, model_validator
 
 from sc_ray.calibration.select import CalibrateSettings
+from sc_ray.data.defects import DegradeSettings
 from sc_ray.data.layout import Tables
 from sc_ray.evaluation.audit.settings import AuditSettings
 from sc_ray.evaluation.evaluate import EvaluateSettings
@@ -57,6 +58,7 @@ class Config(Settings):
     placement: PlacementSettings = PlacementSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     audit: AuditSettings = AuditSettings()
+    degrade: DegradeSettings = DegradeSettings()
 
     @field_validator("stages")
     @classmethod

@@ -1,4 +1,4 @@
-"""Folders that sc-ray makes: runs, stages, judges and checkpoints.
+"""Folders that sc-ray makes: runs, stages, judges, checkpoints and degraded copies.
 
 Each holds a manifest, `sc-ray.json`. It is written first to claim the folder, and again last, with the
 list of files, to mark it complete. Only listed files are ever removed.
@@ -15,7 +15,7 @@ from sc_ray.runtime.store import digest
 
 FORMAT = 2
 MANIFEST = "sc-ray.json"
-Kind = Literal["run", "stage", "judge", "checkpoint"]
+Kind = Literal["run", "stage", "judge", "checkpoint", "degraded"]
 
 
 class Manifest(BaseModel):
@@ -79,7 +79,10 @@ class Folder:
         self.claim(files)
         for name, data in files.items():
             storage.write(self / name, data)
-        digests = {name: digest(data) for name, data in files.items()}
+        self.finish({name: digest(data) for name, data in files.items()}, details)
+
+    def finish(self, digests: dict[str, str], details: Mapping[str, Any]) -> None:
+        """Mark it complete, once the claimed files are written."""
         self._record(Manifest(kind=self.kind, complete=True, details=dict(details), files=digests))
 
     def discard(self) -> None:

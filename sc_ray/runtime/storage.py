@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import fsspec
 
@@ -85,6 +86,13 @@ def read(path: Location) -> bytes:
     system, inner = filesystem(path)
     with _explained("read", path):
         return system.cat_file(inner)
+
+
+def opened(path: Location) -> BinaryIO:
+    """For a file that may be too large to read whole."""
+    system, inner = filesystem(path)
+    with _explained("read", path):
+        return system.open(inner, "rb")
 
 
 def write(path: Location, data: bytes) -> None:

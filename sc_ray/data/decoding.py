@@ -1,0 +1,97 @@
+"""Audio files to samples and back, a piece at a time. Samples are float32, shaped (frames, channels)."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import BinaryIO, cast
+
+import av
+import numpy as np
+
+from sc_ray.runtime.errors import RowError
+
+MIN_SECONDS = 0.1
+_SILENT_PEAK = 1e-4
+# Left to itself, FFmpeg also follows playlists, which would let a clip name other files and URLs.
+_CONTAINERS = "wav,w64,aiff,caf,flac,mp3,aac,ogg,mov,matroska"
+# WAV writers that cannot seek back put a huge number where the length belongs.
+_STREAMED_WAV_BYTES = 0x7F00_0000
+_OGG_PAGE_BYTES = 2**16
+
+
+def decode(file: BinaryIO, name: str, max_seconds: int) -> Iterator[tuple[np.ndarray, int]]:
+    """Each piece with its rate. If the file was cut short, `RowError` follows the last."""
+    if not (size := file.seek(0, os.SEEK_END)):
+        raise RowError(f"{name} is empty. Replace it.")
+    file.seek(0)
+    try:
+        with av.open(file, "r", options={"format_whitelist": _CONTAINERS}) as container:
+            if not container.streams.audio:
+                raise RowError(f"{name} has no audio track. Replace it.")
+            to_float, frames, seconds = av.AudioResampler(format="flt"), 0, 0.0
+            for decoded in container.decode(container.streams.audio[0]):
+                for frame in to_float.resample(decoded):
+                    frames += frame.samples
+                    require_short(name, seconds := frames / frame.sample_rate, max_seconds)
+                    yield frame.to_ndarray().reshape(frame.samples, -1), frame.sample_rate
+            if _is_cut_short(container, file, size, seconds):
+                raise RowError(
+                    f"{name} is damaged: it holds {seconds:.1f} s of audio, "
+                    "less than its header says. Replace it."
+                )
+    except (av.FFmpegError, ValueError) as error:
+        raise RowError(
+            f"{name} is damaged, or is not WAV, FLAC, MP3, Ogg, M4A or WebM audio. Replace it."
+        ) from error
+
+
+def require_short(name: str, seconds: float, max_seconds: int) -> None:
+    if seconds > max_seconds + 0.1:  # Encoders pad the end by a few hundredths of a second.
+        raise RowError(f"{name} is longer than {max_seconds // 60} minutes, the limit. Split it.")
+
+
+def require_sound(name: str, seconds: float, span: float) -> None:
+    """`span` is the highest sample less the lowest."""
+    if seconds < MIN_SECONDS:
+        raise RowError(f"{name} lasts {seconds:.2f} s, and a clip needs {MIN_SECONDS} s. Replace it.")
+    if not np.isfinite(span):
+        raise RowError(f"{name} holds samples that are not finite numbers. Replace it.")
+    if span < 2 * _SILENT_PEAK:
+        raise RowError(f"{name} is silent, or its channels cancel out. Replace it.")
+
+
+def encode(file: BinaryIO, pieces: Iterable[np.ndarray], rate: int, container: str, codec: str) -> None:
+    """One channel or two."""
+    first = next(rest := iter(pieces))
+    layout, frames = ("mono", "stereo")[first.shape[1] - 1], 0
+    with av.open(file, "w", format=container) as output:
+        stream = cast(av.AudioStream, output.add_stream(codec, rate=rate, layout=layout))
+        for piece in chain([first], rest):
+            frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(piece).reshape(1, -1), "flt", layout)
+            frame.sample_rate, frame.pts = rate, frames
+            output.mux(stream.encode(frame))
+            frames += len(piece)
+        output.mux(stream.encode(None))
+
+
+def _is_cut_short(
+    container: "av.container.InputContainer", file: BinaryIO, size: int, seconds: float
+) -> bool:
+    """FFmpeg decodes what it can of a broken file without complaint, so compare with the header."""
+    file.seek(0)
+    head = file.read(4096)
+    if head.startswith(b"RIFF"):
+        return size + 1024 < int.from_bytes(head[4:8], "little") < _STREAMED_WAV_BYTES
+    if head.startswith(b"OggS"):  # It states no length, but each page states its own.
+        file.seek(max(0, size - _OGG_PAGE_BYTES))
+        page = (tail := file.read())[tail.rfind(b"OggS\0") :]
+        return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+    has_frame_count = any(tag in head for tag in (b"Xing", b"Info"))
+    if container.format.name == "aac" or (container.format.name == "mp3" and not has_frame_count):
+        return False  # Their length is only FFmpeg's estimate from the bit rate.
+    stream = container.streams.audio[0]
+    if stream.duration and stream.time_base:
+        stated = float(stream.duration * stream.time_base)
+    else:
+        stated = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+    return stated - seconds > (0.01 if container.format.name == "flac" else 0.25)
