@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import Pair
@@ -13,7 +14,9 @@ from sc_ray.judges.replies import Replier
 from sc_ray.model.adapter import Adapter, load_merged
 from sc_ray.model.base import Weights
 from sc_ray.model.batched import BatchedEngine
+from sc_ray.model.decoder import Decoder
 from sc_ray.model.ears import Ears
+from sc_ray.model.forward import Trunk
 from sc_ray.model.generation import Decoding, Draw
 from sc_ray.model.prompts import Prompter
 from sc_ray.model.vocabulary import END
@@ -178,3 +181,24 @@ def test_clips_that_are_encoded_together_come_out_as_they_do_alone(model, reques
         heard = list(map(Ears(thinker, Store(str(tmp_path))).hear, clips))
         torch.testing.assert_close([item.states() for item in heard], alone, atol=1e-3, rtol=0)
         assert len(runs) == 2
+
+
+def test_a_decoding_step_never_goes_back_to_the_host_so_a_gpu_can_record_it(tiny):
+    class Operations(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            seen.add(operation.overloadpacket.__name__)
+            return operation(*arguments, **options or {})
+
+    thinker, seen = tuned(tiny)[0], set()
+    inputs = thinker.tensor([[20], [21]]), thinker.tensor([3, 5])
+    with torch.no_grad():
+        decoder = Decoder(thinker, Trunk.grow(thinker, [20, 21]).stem, [3, 5])
+        with Operations():
+            decoder._run(*inputs)
+    assert "bmm" in seen and not seen & {
+        "_local_scalar_dense",
+        "nonzero",
+        "lift_fresh",
+        "equal",
+        "is_nonzero",
+    }
