@@ -13,8 +13,8 @@ from sc_ray.runtime.shards import shards_of
 from sc_ray.training.settings import OpdSettings
 
 
-def opd(shapes: tuple[Shape, ...] = ("small", "wide"), steps: int = 2, batch: int = 8) -> None:
-    """The first step warms up, and shows that both sides agree. The last shape is the headline.
+def opd(shapes: tuple[Shape, ...] = ("small", "wide"), steps: int = 1, batch: int = 8) -> None:
+    """A step of one pair first warms up, and shows that both sides agree. The last shape is the headline.
 
     `batch` is one GPU's share of the paper's 64. The teacher is a second copy of the model.
     """
@@ -24,7 +24,7 @@ def opd(shapes: tuple[Shape, ...] = ("small", "wide"), steps: int = 2, batch: in
         )
         with tempfile.TemporaryDirectory() as name:
             model, folder = model_folder(shape), Path(name)
-            work = paper_shaped(model, steps * batch, folder)
+            work = paper_shaped(model, 1 + steps * batch, folder)
             ours = apart(folder, _ours, model, work, settings, folder)
             print(f"{shape}, sc-ray: {ours}", flush=True)
             theirs = apart(folder, _papers, model, work, settings, ours.rows[0]["replies"])
@@ -34,6 +34,10 @@ def opd(shapes: tuple[Shape, ...] = ("small", "wide"), steps: int = 2, batch: in
         if any(row["reply_tokens"] != REPLY_TOKENS for row in ours.rows + theirs.rows):
             raise SystemExit(f"A reply has fewer than {REPLY_TOKENS} tokens.")
     print_result(ours.step_seconds, theirs.step_seconds, "batch 1, generate and full logits")
+
+
+def _batches(work: Work, settings: OpdSettings) -> list:
+    return [work.lessons[:1], *shards_of(work.lessons[1:], settings.batch_size)]
 
 
 def _ours(model: Path, work: Work, settings: OpdSettings, folder: Path) -> list[dict]:
@@ -64,7 +68,7 @@ def _ours(model: Path, work: Work, settings: OpdSettings, folder: Path) -> list[
         lambda step, batch: (
             objective.step(step, batch, settings.learning_rate) | {"replies": teacher.replies}
         ),
-        shards_of(work.lessons, settings.batch_size),
+        _batches(work, settings),
     )
 
 
@@ -99,4 +103,4 @@ def _papers(model: Path, work: Work, settings: OpdSettings, first_replies: list[
             total, lengths = total + loss.item(), [*lengths, len(reply)]
         return {"loss": total, "gradient_norm": optimize(), "reply_tokens": fmean(lengths), **watch.seconds}
 
-    return timed_steps(update, shards_of(work.lessons, settings.batch_size))
+    return timed_steps(update, _batches(work, settings))

@@ -22,7 +22,7 @@ def rl(
     swift_options: str = "",
     alone: bool = False,
 ) -> None:
-    """The first step warms up and is not timed. The last shape is the headline.
+    """Of several steps, the first only warms up. The last shape is the headline.
 
     `batch` prompts get eight replies each, of which every other one is rewarded: an untrained model writes
     no verdict. `alone` leaves ms-swift out, for a machine that cannot install it.

@@ -22,7 +22,7 @@ from sc_ray.training.settings import TrainSettings
 @dataclass(frozen=True)
 class Steps:
     rows: list[dict]
-    """Each step's metrics. The first step is not counted in the times."""
+    """Each step's metrics. The first step is not counted in the times, unless it is the only one."""
     gigabytes: float
 
     @property
@@ -30,7 +30,7 @@ class Steps:
         return self.mean("seconds")
 
     def mean(self, key: str) -> float:
-        return fmean(row[key] for row in self.rows[1:])
+        return fmean(row[key] for row in self.rows[1:] or self.rows)
 
     def require_agreement(self, other: "Steps", **tolerances: float) -> None:
         # Each side draws its own LoRA weights and dropout, so the gradients agree only in size.
