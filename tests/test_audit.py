@@ -88,6 +88,13 @@ def test_verdicts(audited, table, verdict, reason):
     assert (ours.verdict, reason in ours.reason) == (verdict, True), ours
 
 
+def test_a_crowd_that_shares_few_recordings_gets_no_verdict(audited):
+    table = simulated(240, j=peer)
+    crowd = table.rater.where(table.rater == "j", table.rater + (table.index % 240 // 8).astype(str))
+    ours = audited(table.assign(rater=crowd)).dimensions["d0"]
+    assert (ours.verdict, "share about 8" in ours.reason) == ("not enough evidence", True)
+
+
 def test_a_constant_passes_the_studys_threshold_at_a_ceiling_but_is_no_substitute(audited):
     table = simulated(300, j=lambda q, e: 0 * q + 5)
     result = audited(table.assign(score=(table.score + 2.0).clip(upper=5)))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from sc_ray.evaluation.audit.ratings import Ratings
+from sc_ray.evaluation.audit.ratings import Ratings, rater_pairs
 from sc_ray.evaluation.audit.settings import AuditSettings
 from sc_ray.evaluation.audit.statistics import LEAST_SHARED, Estimate
 from sc_ray.evaluation.audit.verdict import Outcome, at_most
@@ -63,7 +63,11 @@ def retest(ratings: Ratings, repeats: pd.DataFrame) -> Retest | None:
     estimate = ratings.resampler.estimate
     return Retest(
         runs=later.rater.nunique() + 1,
-        rho=estimate(ratings.rho_among(pd.concat([first.dropna(), later])), _NO_RANKS, (-1, 1)),
+        rho=estimate(
+            ratings.resampler.mean_spearman(rater_pairs(pd.concat([first.dropna(), later]))),
+            _NO_RANKS,
+            (-1, 1),
+        ),
         same_score=estimate(ratings.resampler.mean(same.to_numpy()), "", (0, 1)),
     )
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from sc_ray.evaluation.audit.ratings import Ratings
+from sc_ray.evaluation.audit.ratings import Ratings, rater_pairs
 from sc_ray.evaluation.audit.settings import AuditSettings
 from sc_ray.evaluation.audit.statistics import LEAST_SHARED, Estimate, ordinal_alpha
 from sc_ray.evaluation.bootstrap import Interval, at_least_wilson
@@ -19,6 +19,8 @@ class Figures(BaseModel):
 
     recordings: int
     people_per_recording: float
+    shared_recordings: float
+    """The median over the pairs of people that have a rho."""
     answered: float
     """The share of the recordings that the judge scored."""
     human_human_rho: float | None
@@ -52,11 +54,14 @@ class Figures(BaseModel):
 
 def figures_of(ratings: Ratings, settings: AuditSettings) -> Figures:
     """Every item must have a person's score."""
-    panel = len(ratings.people) / len(ratings.items)
-    estimates = _ranks(ratings, panel) | _closeness(ratings) | _held_out(ratings, settings) | _spread(ratings)
+    panel, pairs = len(ratings.people) / len(ratings.items), rater_pairs(ratings.people)
+    estimates = (
+        _ranks(ratings, pairs, panel) | _closeness(ratings) | _held_out(ratings, settings) | _spread(ratings)
+    )
     return Figures(
         recordings=len(ratings.items),
         people_per_recording=panel,
+        shared_recordings=np.median([len(pair) for pair in pairs] or [0]),
         answered=ratings.items.judge.notna().mean(),
         has_ceiling=(estimates["people_at_top"].value or 0) >= _CEILING_SHARE,
         intervals={name: item.interval for name, item in estimates.items() if item.interval},
@@ -77,11 +82,11 @@ def _why(ratings: Ratings, needs_panel: bool, needs_judge: bool) -> str:
     return next((cause for cause, holds in causes.items() if holds), last)
 
 
-def _ranks(ratings: Ratings, panel: float) -> dict[str, Estimate]:
+def _ranks(ratings: Ratings, pairs: list[pd.DataFrame], panel: float) -> dict[str, Estimate]:
     def reliability(rho: np.ndarray, raters: float) -> np.ndarray:
         return raters * rho.clip(min=0) / (1 + (raters - 1) * rho.clip(min=0))
 
-    among, towards = ratings.rho_among(ratings.people), ratings.rho_with_people(ratings.judge)
+    among, towards = ratings.resampler.mean_spearman(pairs), ratings.rho_with_people(ratings.judge)
     joined = ((panel - 1) * among + 2 * towards) / (panel + 1)
     estimate, why = ratings.resampler.estimate, _why(ratings, True, True)
     return {

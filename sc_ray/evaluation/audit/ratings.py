@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sc_ray.evaluation.audit.settings import AuditSettings, Scale
-from sc_ray.evaluation.audit.statistics import Resampler
+from sc_ray.evaluation.audit.statistics import LEAST_SHARED, Resampler
 from sc_ray.runtime.errors import UserError
 
 _USUAL_SCALES = ((1, 5), (0, 10), (0, 100))
@@ -49,12 +49,13 @@ class Ratings:
         rows = self.people.assign(x=self.people.score, y=judge[self.people.recording]).dropna()
         return self.resampler.mean_spearman(pair for _, pair in rows.groupby("rater"))
 
-    def rho_among(self, rows: pd.DataFrame) -> np.ndarray:
-        """The mean over each two raters of a table like `people`."""
-        rows = rows.assign(rater=pd.factorize(rows.rater)[0])
-        both = rows.rename(columns={"score": "x"}).merge(rows.rename(columns={"score": "y"}), on="recording")
-        pairs = both[both.rater_x < both.rater_y].groupby(["rater_x", "rater_y"])
-        return self.resampler.mean_spearman(pair for _, pair in pairs)
+
+def rater_pairs(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """From a table like `Ratings.people`, one for each two raters who share enough recordings."""
+    rows = rows.assign(rater=pd.factorize(rows.rater)[0])
+    both = rows.rename(columns={"score": "x"}).merge(rows.rename(columns={"score": "y"}), on="recording")
+    both, keys = both[both.rater_x < both.rater_y], ["rater_x", "rater_y"]
+    return [pair for _, pair in both[both.groupby(keys).x.transform("size") >= LEAST_SHARED].groupby(keys)]
 
 
 def scale_of(dimension: str, scores: pd.DataFrame, settings: AuditSettings) -> Scale:

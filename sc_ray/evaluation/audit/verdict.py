@@ -86,6 +86,12 @@ def _lack(figures: Figures, checks: dict[str, Outcome], settings: AuditSettings)
         return f"The judge scored only {figures.answered:.0%} of the recordings."
     if figures.human_human_rho is None:
         return f"The people's agreement is undefined: {figures.undefined['human_human_rho']}."
+    if figures.shared_recordings < settings.least_recordings:
+        # On few recordings rho comes out too low, which would flatter the judge.
+        return (
+            f"A verdict needs people who share {settings.least_recordings} recordings, "
+            f"and these share about {figures.shared_recordings:.0f}."
+        )
     if checks["people_agree"] != "pass":
         cause = " Nearly all their scores are the top one." * figures.has_ceiling
         return (
