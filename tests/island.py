@@ -58,7 +58,9 @@ class Island:
         """A process in its own group, as a terminal starts it."""
         with subprocess.Popen(
             ["nice", *self._enter, *map(str, arguments)],  # Tests beside it keep their pace.
-            env=os.environ | environment,
+            # Ray refuses to declare a GPU while GPUs are hidden.
+            env={key: value for key, value in os.environ.items() if key != "CUDA_VISIBLE_DEVICES"}
+            | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
