@@ -14,6 +14,7 @@ from transformers import WhisperFeatureExtractor
 
 from sc_ray.model.attention import IMPLEMENTATION, Layout
 from sc_ray.model.base import TEACHERS, base_folder, require_family
+from sc_ray.model.linear import put_weights_first
 from sc_ray.model.vocabulary import END, load_tokenizer
 from sc_ray.runtime.weights import load_pretrained
 
@@ -102,6 +103,8 @@ def load_thinker(base: str, dtype: torch.dtype, device: torch.device, only_ears:
     del model.visual
     if only_ears:
         del model.lm_head, model.model.embed_tokens
+    if device.type == "cpu" and dtype == torch.float32:
+        put_weights_first(model)
     model.set_attn_implementation({"text_config": IMPLEMENTATION})
     extractor = WhisperFeatureExtractor.from_pretrained(folder)
     return Thinker(model.requires_grad_(False).to(device), tokenizer, extractor, family)
