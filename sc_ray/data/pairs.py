@@ -147,10 +147,10 @@ def read_pairs(
     return table
 
 
-def relative_to(table: pd.DataFrame, folder: str) -> pd.DataFrame:
+def relative_to(table: pd.DataFrame, folder: str, columns: Iterable[str] = AUDIO_COLUMNS) -> pd.DataFrame:
     """The table with its audio paths as they must be written in a file in `folder`."""
     rewrite = cache(lambda path: path and storage.relative(path, folder))
-    return table.assign(**{name: table[name].map(rewrite) for name in AUDIO_COLUMNS if name in table})
+    return table.assign(**{name: table[name].map(rewrite) for name in columns if name in table})
 
 
 def pairs_of(table: pd.DataFrame) -> list[Pair]:

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from sc_ray.data.tables import TableError, has_error, parse_numbers, read_table, require_columns, row_problems
+from sc_ray.data.tables import (
+    TableError,
+    blank_problems,
+    has_error,
+    parse_numbers,
+    read_table,
+    require_columns,
+    row_problems,
+)
 from sc_ray.rubric.rubric import dimension_name
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
@@ -41,9 +49,7 @@ def parse_scores(path: str) -> tuple[pd.DataFrame, list[str]]:
         raise UserError(f"{path} has no column 'rater', and none named R1, R2, ... or lalm. Add one.")
     ids = ["session_id", "dimension"] if is_wide else ["item_id", "rater", "dimension"]
     require_columns(table, [*ids, *(raters or ["score"])], path)
-    problems = [
-        p for c in ids for p in row_problems(path, table[table[c] == ""], f"{c} is blank. Fill it in.")
-    ]
+    problems = blank_problems(path, table, ids)
     cells = pd.DataFrame(
         {
             "item_id": table[ids[0]],

@@ -92,9 +92,21 @@ def row_problems(path: storage.Location, rows: pd.DataFrame, message: str) -> li
     return [f"{path}, row {n}: {message.format_map(row)}" for n, row in zip(rows.index, cells, strict=True)]
 
 
+def blank_problems(path: storage.Location, table: pd.DataFrame, columns: Iterable[str]) -> list[str]:
+    return [
+        problem
+        for name in columns
+        for problem in row_problems(path, table[table[name] == ""], f"{name} is blank. Fill it in.")
+    ]
+
+
+def is_among(ids: pd.Series | pd.Index, others: pd.Series | pd.Index) -> np.ndarray:
+    """pandas' `isin` loops in Python over text."""
+    return pd.Index(others.unique()).get_indexer(ids) >= 0
+
+
 def has_pair_in(table: pd.DataFrame, other: pd.DataFrame) -> np.ndarray:
-    """Which rows have a pair_id that `other` has too. pandas' `isin` loops in Python over text."""
-    return pd.Index(other.pair_id.unique()).get_indexer(table.pair_id) >= 0
+    return is_among(table.pair_id, other.pair_id)
 
 
 def locator(path: storage.Location) -> Callable[[str], str]:

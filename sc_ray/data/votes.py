@@ -4,7 +4,7 @@ import pandas as pd
 
 from sc_ray.data import speechcritic
 from sc_ray.data.layout import OUR_TABLES, VotesLayout
-from sc_ray.data.tables import TableError, has_error, require_columns, row_problems
+from sc_ray.data.tables import TableError, blank_problems, has_error, require_columns, row_problems
 from sc_ray.rubric.rubric import OVERALL, dimension_name
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
@@ -25,9 +25,7 @@ def parse_votes(
     table["dimension"] = table.dimension.map(
         {name: dimension_name(name) for name in table.dimension.unique()}
     )
-    problems = []
-    for column in ("pair_id", "rater", "dimension"):
-        problems += row_problems(path, table[table[column] == ""], f"{column} is blank. Fill it in.")
+    problems = blank_problems(path, table, ("pair_id", "rater", "dimension"))
     if by_judge:
         table["verdict"] = table.verdict.mask(has_error(table), "")
     verdict = table.verdict.str.lower().map(_VERDICTS | layout.words)

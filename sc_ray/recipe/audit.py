@@ -1,14 +1,13 @@
 """The function behind `audit`."""
 
-import os
 from collections.abc import Sequence
 
 import pandas as pd
 
 from sc_ray.data.items import read_items
-from sc_ray.data.predictions import Files
+from sc_ray.data.predictions import Files, listed
 from sc_ray.data.scores import CELL, Scorer, people_in, rater_named, read_scores
-from sc_ray.data.tables import column_name, require_columns
+from sc_ray.data.tables import column_name, is_among, require_columns
 from sc_ray.evaluation.audit.audit import Audit, audit_scores
 from sc_ray.recipe.config import load_config
 from sc_ray.reports.audit_page import MARK, render_audit
@@ -35,7 +34,7 @@ def audit(
     """
     settings = load_config(config, overrides).audit
     _check_out(out)
-    table = read_scores([scores] if isinstance(scores, str | os.PathLike) else scores)
+    table = read_scores(listed(scores))
     judge = Scorer.of(table, rater_named(table, rater))
     old = _old_judge(table, judge, against) if against else None
     people = people_in(table[table.rater != old.name] if old else table, judge.name, settings.people)
@@ -91,7 +90,7 @@ def _described(table: pd.DataFrame, items: Location | None, by: list[str], resam
         described = described.assign(config=firsts.config, stratum=firsts.config)
     if items:
         given = read_items(items).set_index("item_id")
-        if len(missing := firsts[given.index.get_indexer(firsts.item_id) < 0]):
+        if len(missing := firsts[~is_among(firsts.item_id, given.index)]):
             first = missing.iloc[0]
             raise UserError(
                 f"{first.file}, row {first.row}: item {first.item_id!r} is not in {items}. Add it there."
@@ -123,6 +122,6 @@ def _left_out(
         if sides[side]:
             notes.append(f"Left out: {sides[side]} recordings that, on some dimension, only {who} scored.")
     copies = items[items.defect != ""]
-    if orphans := int((items.index.get_indexer(copies.source_id) < 0).sum()):
+    if orphans := int((~is_among(copies.source_id, items.index)).sum()):
         notes.append(f"{orphans} degraded recordings have no scored source_id, and are not in the recall.")
     return notes

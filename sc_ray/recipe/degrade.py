@@ -11,6 +11,7 @@ import pandas as pd
 from sc_ray.data.decoding import encode
 from sc_ray.data.defects import Damager, DegradeSettings, damaged_blocks
 from sc_ray.data.items import AUDIO_COLUMNS, CHANNELS, read_items
+from sc_ray.data.pairs import relative_to
 from sc_ray.data.recording import Voice, open_recording
 from sc_ray.data.tables import Record, encode_table, require_columns
 from sc_ray.recipe.config import load_config
@@ -42,11 +43,8 @@ def degrade(
 
     Only the agent's channel is damaged, where a row or `agent_channel` says which that is.
     """
-    settings, folder, table = (
-        load_config(config, overrides).degrade,
-        Folder(out, "degraded"),
-        read_items(items),
-    )
+    settings, folder = load_config(config, overrides).degrade, Folder(out, "degraded")
+    table = read_items(items)
     require_columns(table, ["audio"], items)
     if agent_channel and agent_channel.lower() not in CHANNELS:
         raise UserError(f"--agent-channel is {agent_channel!r}. Use left or right.")
@@ -69,8 +67,7 @@ def degrade(
     result = Degraded(
         pd.DataFrame(writer.copies), pd.DataFrame(writer.skipped, columns=["item_id", "defect", "error"])
     )
-    everything = pd.concat([table, result.copies])
-    everything[columns] = everything[columns].map(lambda path: path and storage.relative(path, folder.path))
+    everything = relative_to(pd.concat([table, result.copies]), folder.path, columns)
     writer.write(_TABLE, encode_table(everything, ".csv"))
     writer.write(_SKIPPED, encode_table(result.skipped, ".csv"))
     folder.finish(writer.digests, settings.model_dump(mode="json"))

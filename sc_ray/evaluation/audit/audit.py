@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import BaseModel, computed_field
 
 from sc_ray.data.scores import Scorer
+from sc_ray.data.tables import is_among
 from sc_ray.evaluation.audit.changes import Retest, Swap, retest, swap
 from sc_ray.evaluation.audit.figures import Figures, figures_of
 from sc_ray.evaluation.audit.ratings import Ratings, mapped, own_scale, scale_of
@@ -101,29 +102,14 @@ def audit_scores(
             result.judge_scales[name] = own
         scored = items[["cluster", "defect", "source_id"]].assign(judge=mapped(_by_item(first), own, scale))
         everything = Ratings(scored, _on(people, name), scale)
-        is_natural = scored.defect == ""
+        natural = everything.only(scored.defect == "")
         if old:
-            _add_swap(result, name, everything.only(is_natural), _on(old.scores, name))
-        is_shared = _has(scored, first) & _has(scored, everything.scores)
-        if not is_shared.any():
-            continue
-        rated[name] = everything.only(is_shared)
-        parts = [(result.dimensions, is_natural), (result.degraded, ~is_natural)]
-        for column in by:
-            for value in sorted(items[column][is_shared & is_natural].unique()):
-                stratum = result.strata.setdefault(f"{column}: {value or '(blank)'}", {})
-                parts.append((stratum, is_natural & (items[column] == value)))
-        for audited, chosen in parts:
-            if (chosen & is_shared).any():
-                figures = figures_of(everything.only(chosen & is_shared), settings)
-                audited[name] = Audited(**dict(figures), **dict(decide(figures, settings)))
-        repeats = _on(judge.repeats, name)
-        if (is_repeated := is_natural & _has(scored, repeats)).any() and (
-            again := retest(
-                everything.only(is_repeated), repeats.assign(score=mapped(repeats.score, own, scale))
-            )
-        ):
-            result.retest[name] = again
+            _add_swap(result, name, natural, _on(old.scores, name))
+        is_shared = is_among(scored.index, first.item_id) & is_among(scored.index, everything.scores.item_id)
+        if is_shared.any():
+            rated[name] = everything.only(is_shared)
+            _add_figures(result, name, rated[name], items.loc[is_shared, list(dict.fromkeys(by))])
+            _add_retest(result, name, natural, _on(judge.repeats, name))
     result.recall = recalls(rated, settings)
     result.sensitivity = _sensitivity([result.dimensions[name] for name in result.headline], settings)
     return result
@@ -137,8 +123,24 @@ def _by_item(scores: pd.DataFrame) -> pd.Series:
     return scores.set_index("item_id").score
 
 
-def _has(items: pd.DataFrame, scores: pd.DataFrame) -> pd.Series:
-    return pd.Series(pd.Index(scores.item_id.unique()).get_indexer(items.index) >= 0, items.index)
+def _add_figures(result: Audit, name: str, rated: Ratings, strata: pd.DataFrame) -> None:
+    is_natural = rated.items.defect == ""
+    parts = [(result.dimensions, is_natural), (result.degraded, ~is_natural)]
+    for column, values in strata.items():
+        for value in sorted(values[is_natural].unique()):
+            stratum = result.strata.setdefault(f"{column}: {value or '(blank)'}", {})
+            parts.append((stratum, is_natural & (values == value)))
+    for audited, chosen in parts:
+        if chosen.any():
+            figures = figures_of(rated.only(chosen), result.settings)
+            audited[name] = Audited(**dict(figures), **dict(decide(figures, result.settings)))
+
+
+def _add_retest(result: Audit, name: str, natural: Ratings, repeats: pd.DataFrame) -> None:
+    repeated = natural.only(is_among(natural.items.index, repeats.item_id))
+    scores = mapped(repeats.score, result.judge_scales.get(name), natural.scale)
+    if again := retest(repeated, repeats.assign(score=scores)):
+        result.retest[name] = again
 
 
 def _add_swap(result: Audit, name: str, natural: Ratings, old: pd.DataFrame) -> None:

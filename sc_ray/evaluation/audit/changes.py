@@ -6,10 +6,8 @@ from pydantic import BaseModel
 
 from sc_ray.evaluation.audit.ratings import Ratings, rater_pairs
 from sc_ray.evaluation.audit.settings import AuditSettings
-from sc_ray.evaluation.audit.statistics import LEAST_SHARED, Estimate
+from sc_ray.evaluation.audit.statistics import NO_RANKS, Estimate
 from sc_ray.evaluation.audit.verdict import Outcome, at_most
-
-_NO_RANKS = f"no two raters share {LEAST_SHARED} recordings on which both vary"
 
 
 class Retest(BaseModel):
@@ -65,7 +63,7 @@ def retest(ratings: Ratings, repeats: pd.DataFrame) -> Retest | None:
         runs=later.rater.nunique() + 1,
         rho=estimate(
             ratings.resampler.mean_spearman(rater_pairs(pd.concat([first.dropna(), later]))),
-            _NO_RANKS,
+            NO_RANKS,
             (-1, 1),
         ),
         same_score=estimate(ratings.resampler.mean(same.to_numpy()), "", (0, 1)),
@@ -84,29 +82,24 @@ def swap(ratings: Ratings, settings: AuditSettings) -> Swap:
         for each in (old, new)
     )
     unscored, unrated = "the new judge gave no score", "no person scored these recordings"
-    loss = resampler.estimate(old_rho - new_rho, _NO_RANKS)
+    loss = resampler.estimate(old_rho - new_rho, NO_RANKS)
     drift = resampler.estimate(np.hypot(new_mean - old_mean, new_spread - old_spread), unscored, (0, np.inf))
-    is_enough, allowed = (
-        len(both) >= settings.least_recordings,
-        settings.drift * (ratings.scale[1] - ratings.scale[0]),
-    )
+    is_enough = len(both) >= settings.least_recordings
+    allowed = settings.drift * (ratings.scale[1] - ratings.scale[0])
     is_flattened = both.y.nunique() == 1 < both.x.nunique()
+    ranking: Outcome = "fail" if is_flattened else at_most(loss.interval, settings.rho_gap)
     return Swap(
         recordings=len(both),
-        old_rho=resampler.estimate(old_rho, _NO_RANKS, (-1, 1)),
-        new_rho=resampler.estimate(new_rho, _NO_RANKS, (-1, 1)),
+        old_rho=resampler.estimate(old_rho, NO_RANKS, (-1, 1)),
+        new_rho=resampler.estimate(new_rho, NO_RANKS, (-1, 1)),
         rho_loss=loss,
-        rho_between=resampler.estimate(resampler.mean_spearman([both]), _NO_RANKS, (-1, 1)),
+        rho_between=resampler.estimate(resampler.mean_spearman([both]), NO_RANKS, (-1, 1)),
         old_bias=resampler.estimate(resampler.mean(old - means), unrated),
         new_bias=resampler.estimate(resampler.mean(new - means), unrated),
         shift=resampler.estimate(new_mean - old_mean, unscored),
         drift=drift,
         correction=_correction(both.x, both.y),
-        ranking="undecided"
-        if not is_enough
-        else "fail"
-        if is_flattened
-        else at_most(loss.interval, settings.rho_gap),
+        ranking=ranking if is_enough else "undecided",
         level=at_most(drift.interval, allowed) if is_enough else "undecided",
         coverage="pass" if has_new.mean() >= settings.answered else "fail",
     )

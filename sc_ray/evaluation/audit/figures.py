@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from sc_ray.evaluation.audit.ratings import Ratings, rater_pairs
 from sc_ray.evaluation.audit.settings import AuditSettings
-from sc_ray.evaluation.audit.statistics import LEAST_SHARED, Estimate, ordinal_alpha
+from sc_ray.evaluation.audit.statistics import NO_RANKS, Estimate, ordinal_alpha
 from sc_ray.evaluation.bootstrap import Interval, at_least_wilson
 
 _ONE = 1 + 1e-9  # A mean of thirds is not exact.
@@ -78,8 +78,7 @@ def _why(ratings: Ratings, needs_panel: bool, needs_judge: bool) -> str:
         "the judge gives one score to everything": needs_judge and judge.nunique() == 1,
         "the people give one score to everything": people.score.nunique() == 1,
     }
-    last = f"no two raters share {LEAST_SHARED} recordings on which both vary"
-    return next((cause for cause, holds in causes.items() if holds), last)
+    return next((cause for cause, holds in causes.items() if holds), NO_RANKS)
 
 
 def _ranks(ratings: Ratings, pairs: list[pd.DataFrame], panel: float) -> dict[str, Estimate]:

@@ -22,7 +22,7 @@ class Ratings:
     """The people's, for these and maybe other items."""
     scale: Scale
 
-    def only(self, chosen: pd.Series) -> "Ratings":
+    def only(self, chosen: pd.Series | np.ndarray) -> "Ratings":
         return replace(self, items=self.items[chosen])
 
     @cached_property

@@ -17,6 +17,7 @@ from sc_ray.evaluation.bootstrap import Clusters, Interval, Z, wilson
 RESAMPLES = 1000
 LEAST_SHARED = 5
 """Two raters with fewer recordings in common have no correlation."""
+NO_RANKS = f"no two raters share {LEAST_SHARED} recordings on which both vary"
 _Z_POWER = 0.841621  # 80%
 _CELLS_AT_ONCE = 2**17
 
