@@ -81,7 +81,7 @@ def print_ranking(ranking: Ranking) -> None:
 
 
 def print_audit(result: "Audit", out: str | None) -> None:
-    from sc_ray.reports import audit  # It loads SciPy, which would slow the other commands.
+    from sc_ray.reports import audit, audit_words  # They load SciPy, which would slow the other commands.
 
     natural = result.dimensions
     grids = (
@@ -90,7 +90,13 @@ def print_audit(result: "Audit", out: str | None) -> None:
     grids += [*audit.part_grids(result), *audit.recall_grids(result), *audit.change_grids(result)]
     for grid in [*grids, *[audit.verdict_grid("Natural recordings", natural)] * bool(natural)]:
         print_grid(grid)
-    print("\nBrackets hold 95% intervals.", "", audit.headline(result), *audit.findings(result), sep="\n")
+    print(
+        "\nBrackets hold 95% intervals.",
+        "",
+        audit_words.headline(result),
+        *audit_words.findings(result),
+        sep="\n",
+    )
     if out:
         print(f"Report: {out}")
 
