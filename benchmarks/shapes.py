@@ -41,11 +41,11 @@ _WORDS = re.findall(r"[a-z]{2,}", system_prompt(paper_rubric()))
 def model_folder(shape: Shape) -> Path:
     """A model that stock classes load. A reply's end has a logit of 0, or it would come anywhere."""
     quiet_transformers()
-    if not (folder := Path(local_cache(), "benchmarks", f"endless-{shape}")).exists():
+    if not (folder := Path(local_cache(), "benchmarks", f"model-{shape}")).exists():
         if shape == "small":
             _save_endless(folder, *_small())
         else:
-            _save_endless(folder, *random_model(*_SIZES[shape]))
+            _save_endless(folder, *_without_markers(*random_model(*_SIZES[shape])))
     return folder
 
 
@@ -53,6 +53,16 @@ def _save_endless(folder: Path, config, tokenizer, weights: dict[str, torch.Tens
     weights["lm_head.weight"][tokenizer.eos_token_id] = 0
     save_checkpoint(folder, config, tokenizer, weights)
     complete_for_stock(folder)
+
+
+def _without_markers(config, tokenizer, weights: dict[str, torch.Tensor]) -> tuple:
+    """ms-swift crashes on a reply with an audio marker. One constant feature, as a bias, rules them out."""
+    weights["model.embed_tokens.weight"][:, 0] = 1
+    for name, weight in weights.items():
+        if re.fullmatch(r"model\..*\.(o|down)_proj\.weight", name):
+            weight[0] = 0
+    weights["lm_head.weight"][list(set(tokenizer.all_special_ids) - {tokenizer.eos_token_id}), 0] = -1000
+    return config, tokenizer, weights
 
 
 def _small() -> tuple:
