@@ -86,7 +86,8 @@ class Provider:
             request.transport.abort()
         if fault == "web page":
             return web.Response(text="<html>Sign in</html>", content_type="text/html")
-        text = {"empty": "", "no verdict": "Both are fine."}.get(fault or "", _reply(heard, fault))
+        write = _scores if "Score: [[X]]" in heard.text else _reply
+        text = {"empty": "", "no verdict": "Both are fine."}.get(fault or "", write(heard, fault))
         ending, audio = _ENDINGS.get(fault or "", ("stop", "STOP"))[is_gemini], round(32 * sum(seconds))
         reply = (_gemini_reply if is_gemini else _openai_reply)(text, ending, audio)
         return web.json_response({k: v for k, v in reply.items() if fault != "no usage" or "usage" not in k})
@@ -122,6 +123,18 @@ def _reply(heard: Heard, fault: str | None) -> str:
         verdict = ("A", "tie", "B")[np.argmax(list(map(float, hint.groups())))] if hint else louder
         text += f"\n\n[{code}] Title\n{evidence}\nDimension winner: [[{verdict}]]"
     return f"{text}\n\n[Overall]\n{evidence}\nFinal answer: [[{louder}]]"
+
+
+def _scores(heard: Heard, fault: str | None) -> str:
+    """The louder the last track, the higher. A scale that may not apply does not, to a lone track."""
+    text = ""
+    for code, low, high, rest in re.findall(
+        r"^(D\d+) .* From (\S+) .* to (\S+) \(.*\)\.(.*)", heard.text, re.M
+    ):
+        score = float(low) + (float(high) - float(low)) * min(1, 5 * heard.levels[-1])
+        mark = "N/A" if rest and len(heard.levels) == 1 else f"{score + 100 * (fault == 'off scale'):.1f}"
+        text += f"[{code}] Title\nIts level is {heard.levels[-1]:.2f}.\nScore: [[{mark}]]\n\n"
+    return text
 
 
 def _gemini_reply(text: str, ending: str, audio: int) -> dict[str, object]:

@@ -35,12 +35,13 @@ def rewards(
     config: str,
     pairs: str,
     votes: str,
+    overrides: tuple[str, ...] = (),
     kinds: tuple[str, ...] = ("gated", "tie_aware"),
     seeds: tuple[int, ...] = (42, 123, 456),
 ) -> None:
     """Trains on from the run's SFT judge with the config's `rl`, and judges dev with verdicts only.
 
-    The reward is that of sampled replies to 100 dev pairs, against the listeners' majority.
+    The reward is that of sampled replies to at most 100 dev pairs, against the listeners' majority.
     """
     (card, weights), dev = read_trained(run / "sft" / "judge"), read_study(pairs, votes).dev()
     instructions = Instructions(**dict(card) | {"has_summary": False, "has_rationales": False})
@@ -60,7 +61,7 @@ def rewards(
             "rl", weights, instructions, [], pairs_of(dev.pairs), dev.votes, None, Store.default(), "", ""
         )
         for kind in kinds:
-            settings = load_config(config, [f"rl.reward={kind}", "rl.evaluations=1"]).rl
+            settings = load_config(config, [*overrides, f"rl.reward={kind}", "rl.evaluations=1"]).rl
             examples = chosen(labels, settings.fraction, settings.prompts)
             job = replace(job, lessons=[whole_lesson(example, card.rubric, settings) for example in examples])
             _show(kind, None, card.verdicts_only_dev, reward(weights, settings))
@@ -83,5 +84,5 @@ def _majorities(dev: Study, rubric: Rubric) -> list[Example]:
 
 
 def _show(kind: str, seed: int | None, dev, reward: float) -> None:
-    figures = dev.model_dump(include={"overall_accuracy", "dimension_macro_f1"})
+    figures = dev.model_dump(include={"overall_accuracy", "dimension_macro_f1", "tie_mae"})
     print(json.dumps({"kind": kind, "seed": seed, "reward": reward} | figures), flush=True)

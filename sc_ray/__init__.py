@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from sc_ray.recipe.demo import demo
     from sc_ray.recipe.export import export
     from sc_ray.recipe.judging import estimate, judge, label
+    from sc_ray.recipe.monitor import monitor
     from sc_ray.recipe.run import run
+    from sc_ray.recipe.scoring import calibrate_scores, estimate_scoring, score
     from sc_ray.runtime.errors import UserError
     from sc_ray.serving.server import serve
 
@@ -30,19 +32,23 @@ __all__ = [
     "UserError",
     "audit",
     "calibrate",
+    "calibrate_scores",
     "check",
     "custom_measure",
     "degrade",
     "demo",
     "estimate",
+    "estimate_scoring",
     "evaluate",
     "export",
     "judge",
     "label",
     "load_judge",
     "measure",
+    "monitor",
     "rank",
     "run",
+    "score",
     "serve",
 ]
 _MODULES = {
@@ -56,7 +62,9 @@ _MODULES = {
     "export": "recipe.export",
     "rank": "recipe.assess",
     "load_judge": "judges.saved",
+    "monitor": "recipe.monitor",
     "run": "recipe.run",
+    **dict.fromkeys(("calibrate_scores", "estimate_scoring", "score"), "recipe.scoring"),
     "serve": "serving.server",
     **dict.fromkeys(("calibrate", "measure"), "recipe.commands"),
     **dict.fromkeys(("estimate", "judge", "label"), "recipe.judging"),

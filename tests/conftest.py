@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import sc_ray
+from benchmarks.provider import KEY, MODEL, serving
 from sc_ray.recipe.demo import DATA
 from tests.helpers import COMMAND, QUICK
 from tests.island import Island
@@ -108,3 +109,20 @@ def run_command(study, tiny, tmp_path):
     )
     tables = ["--pairs", study / "pairs.csv", "--votes", study / "votes.csv"]
     return [*COMMAND, "run", config, *tables, "--out", tmp_path / "run", "--set", QUICK]
+
+
+@pytest.fixture
+def provider(monkeypatch, tmp_path):
+    with serving() as provider:
+        variables = {"OPENAI_API_KEY": KEY, "GOOGLE_API_KEY": KEY, "SC_RAY_CACHE": str(tmp_path / "store")}
+        urls = dict.fromkeys(
+            ("OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"), provider.url
+        )
+        for key, value in (variables | urls).items():
+            monkeypatch.setenv(key, value)
+        yield provider
+
+
+@pytest.fixture
+def name(request, provider):
+    return f"{getattr(request, 'param', 'openai')}:{MODEL}"

@@ -123,10 +123,12 @@ def press_ctrl_c(process):
 
 
 def post(island, query="", **clips):
-    fields = [f"-F{name}=@{path}" for name, path in (CLIPS | clips).items()]
-    output = island.run(
-        "curl", "-sS", "--noproxy", "*", "-w", "%{http_code}", *fields, f"{URL}/v1/compare{query}"
-    )
+    return send(island, f"compare{query}", *(f"{name}=@{path}" for name, path in (CLIPS | clips).items()))
+
+
+def send(island, route, *fields):
+    options = ["-sS", "--noproxy", "*", "-w", "%{http_code}", *(f"-F{field}" for field in fields)]
+    output = island.run("curl", *options, f"{URL}/v1/{route}")
     return int(output[-3:]), json.loads(output[:-3])
 
 

@@ -14,8 +14,8 @@ from tests.helpers import command, speech, write_audio
 
 
 def samples_of(path):
-    with recording.open_recording(str(path)) as opened:
-        return opened.read(0, opened.frames)
+    opened = recording.Recording(Clip.of(path, ""))
+    return opened.read(0, opened.frames)
 
 
 def rms(samples):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import sc_ray
-from benchmarks.provider import KEY, MODEL, serving
+from benchmarks.provider import KEY, MODEL
 from sc_ray.data.pairs import pairs_of, read_pairs
 from sc_ray.judges.hints import cites_hints
 from sc_ray.judges.hosted import gate
@@ -27,23 +27,6 @@ PAIRS = 12
 PRICES = f"hosted.prices={{{MODEL}: {{text: 1, audio: 10, output: 100}}}}"
 COST = (500 + 32 * 10 + 200 * 100) / 1e6  # Of one request about a second of audio.
 each_protocol = pytest.mark.parametrize("name", ["openai", "gemini"], indirect=True)
-
-
-@pytest.fixture
-def provider(monkeypatch, tmp_path):
-    with serving() as provider:
-        variables = {"OPENAI_API_KEY": KEY, "GOOGLE_API_KEY": KEY, "SC_RAY_CACHE": str(tmp_path / "store")}
-        urls = dict.fromkeys(
-            ("OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL"), provider.url
-        )
-        for key, value in (variables | urls).items():
-            monkeypatch.setenv(key, value)
-        yield provider
-
-
-@pytest.fixture
-def name(request, provider):
-    return f"{getattr(request, 'param', 'openai')}:{MODEL}"
 
 
 @pytest.fixture

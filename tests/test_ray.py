@@ -11,10 +11,11 @@ import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 
 import sc_ray
+from benchmarks.calls import exchange, write_call
 from sc_ray.data.pairs import read_pairs
 from sc_ray.model.base import Weights
-from tests.helpers import COMMAND, QUICK, tone, write_audio
-from tests.island import ADDRESS, CLIPS, URL, post, press_ctrl_c, ray_cluster, wait_for
+from tests.helpers import COMMAND, QUICK, SCALED, tone, write_audio
+from tests.island import ADDRESS, CLIPS, URL, post, press_ctrl_c, ray_cluster, send, wait_for
 from tests.jobs import metrics_in, opd_job, train
 
 CALL_WITHOUT_TOKEN = """
@@ -58,8 +59,15 @@ def test_a_run_trains_a_judge_and_both_kinds_are_served_on_a_confined_ray(island
     assert "running" not in island.run(*run_command)
 
     judges = {"calibrated": run / "calibrate" / "judge", "mine": shutil.move(run / "sft" / "judge", tmp_path)}
-    with island.start(*COMMAND, "serve", judges["calibrated"], f"mine={judges['mine']}") as process:
+    named = [judges["calibrated"], f"mine={judges['mine']}", f"calls={SCALED}"]
+    with island.start(*COMMAND, "serve", *named) as process:
         wait_for(process, "Serving")
+        call = write_call(tmp_path / "call.wav", *exchange())
+        card = sc_ray.load_judge(SCALED).score(call, agent_channel="right").model_dump(exclude={"error"})
+        assert send(island, "score?judge=calls", f"audio=@{call}", "agent_channel=right") == (200, card)
+        for route, cause in {"score?judge=calls": "which channel", "score": "compares pairs"}.items():
+            status, answer = send(island, route, f"audio=@{call}")
+            assert (status, cause in answer["detail"]) == (422, True)
         for name, folder in judges.items():
             status, answer = post(island, f"?judge={name}")
             expected = sc_ray.load_judge(folder).compare(*CLIPS.values()).model_dump()["verdicts"]
@@ -144,6 +152,9 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
             wait_for(process, "Serving")
             assert post(island)[0] == 200
             press_ctrl_c(process)
+        write_call(tmp_path / "calls" / "a.wav", *exchange())
+        options = ["--judge", SCALED, "--agent-channel", "right", "--out", tmp_path / "scores.csv"]
+        assert "Scored 1 of 1" in island.run(*COMMAND, "score", tmp_path / "calls", *options, **client)
         actors = island.run(sys.executable, "-c", ACTORS, **client)
         assert all(name in actors for name in ("MapWorker", "RayTrainWorker", "ServeReplica"))
 

@@ -17,7 +17,7 @@ from sc_ray.rubric.rubric import OVERALL, paper_rubric
 
 _COMMONEST_PATTERNS = 3
 # What a later pair may lack although every dev pair had it. A mapping is also fitted without each.
-_NEEDS: tuple[Callable[[Measure], bool], ...] = (
+NEEDS: tuple[Callable[[Measure], bool], ...] = (
     lambda measure: measure.reference is not None,
     lambda measure: measure.reference == "target_reference",
     lambda measure: measure.accepts_text is not None,
@@ -54,9 +54,9 @@ def candidates_for(
         tuple(name for name in sets[0] if name in own),
         *(
             tuple(name for name in sets[0] if name not in builtin or not needs(MEASURES[name]))
-            for needs in _NEEDS
+            for needs in NEEDS
         ),
         tuple(builtin),
-        tuple(name for name in builtin if not any(needs(MEASURES[name]) for needs in _NEEDS)),
+        tuple(name for name in builtin if not any(needs(MEASURES[name]) for needs in NEEDS)),
     ]
     return list(filter(None, dict.fromkeys(sets)))

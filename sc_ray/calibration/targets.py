@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from sc_ray.data.splits import folds_of
 from sc_ray.evaluation import scores
 
 NO_MAJORITY = -1
@@ -68,11 +69,7 @@ class Targets:
         return ~np.isnan(self.gaps(names)).any(axis=1)
 
     def folds(self, count: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The rows to fit on and the rows held out, in whole groups. One group is divided pair by pair."""
-        units = np.unique(self.groups, return_inverse=True)[1]
-        units = units if units.any() else np.arange(len(self))
-        fold = np.random.default_rng(seed).permutation(units.max() + 1)[units] % count
-        return [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in np.unique(fold)]
+        return folds_of(self.groups, count, seed)
 
     def score(self, answers: np.ndarray) -> float:
         """Macro-F1 for a dimension and accuracy for Overall, on the pairs with a majority."""

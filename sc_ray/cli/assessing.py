@@ -7,8 +7,10 @@ from cyclopts import Parameter
 
 import sc_ray
 from sc_ray.cli.options import (
+    AgentChannel,
     AsJson,
     ConfigFile,
+    Items,
     Overrides,
     Votes,
 )
@@ -109,13 +111,11 @@ def audit(
 
 
 def degrade(
-    items: Annotated[str, Parameter(help="The items table.")],
+    items: Items,
     /,
     *,
     out: Annotated[str, Parameter(help="The folder for the copies.")],
-    agent_channel: Annotated[
-        str | None, Parameter(help="left or right, to damage only that channel.")
-    ] = None,
+    agent_channel: AgentChannel = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
 ) -> None:

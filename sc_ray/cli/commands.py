@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from sc_ray.cli import assessing, judging, making
+from sc_ray.cli import assessing, judging, making, scoring
 
 app = App(
     name="sc-ray",
@@ -24,6 +24,8 @@ for command in (
     judging.label,
     judging.judge,
     judging.compare,
+    scoring.score,
+    scoring.monitor,
     judging.serve,
     assessing.evaluate,
     assessing.rank,

@@ -16,6 +16,7 @@ from sc_ray.cli.options import (
     OutTable,
     Overrides,
     Pairs,
+    Split,
     SplitVotes,
     VerdictsOnly,
     with_limit,
@@ -67,7 +68,7 @@ def judge(
     *,
     judge: Judge,
     out: OutTable,
-    split: Annotated[str | None, Parameter(help="Only train, dev or test.")] = None,
+    split: Split = None,
     votes: SplitVotes = None,
     both_orders: Annotated[bool, Parameter(help="Also judge each pair with B first.")] = False,
     samples: Annotated[int | None, Parameter(help="Let this many sampled replies vote.")] = None,
@@ -163,7 +164,7 @@ def serve(
             raise UserError(f"Two judges are named {name!r}. Give each a name, as in new={folder}.")
         named[name] = opened
     with sc_ray.serve(named, port) as url:
-        print(f"Serving {', '.join(named)} at {url}/v1/compare", flush=True)
+        print(f"Serving {', '.join(named)} at {url}/v1/compare and /v1/score", flush=True)
         threading.Event().wait()
 
 

@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 import sc_ray
 from sc_ray.cli.options import (
+    AgentChannel,
     ConfigFile,
     MaxCost,
     OutTable,
@@ -16,6 +17,9 @@ from sc_ray.cli.options import (
     Votes,
     with_limit,
 )
+from sc_ray.runtime.errors import UserError
+
+_PAIRS_OR_ITEMS = "The pairs table, the items table, or a folder of audio."
 
 
 def demo(*, out: RunFolder, overrides: Overrides = None) -> None:
@@ -62,37 +66,55 @@ def check(tables: Annotated[list[str], Parameter(help="Pairs, votes, items and s
 
 
 def measure(
-    pairs: Pairs, /, *, out: OutTable, config: ConfigFile = None, overrides: Overrides = None
+    table: Annotated[str, Parameter(help=_PAIRS_OR_ITEMS)],
+    /,
+    *,
+    out: OutTable,
+    agent_channel: AgentChannel = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
 ) -> None:
-    """Take acoustic measures of both recordings of each pair.
+    """Take acoustic measures of both recordings of each pair, or of single recordings and calls.
 
     Example: sc-ray measure pairs.csv --out measures.csv
     """
     from sc_ray.cli.printing import print_batch
 
-    print_batch("Measured", sc_ray.measure(pairs, out, config, overrides or ()), out)
+    measured = sc_ray.measure(table, out, config, overrides or (), agent_channel=agent_channel)
+    print_batch("Measured", measured, out)
 
 
 def calibrate(
-    pairs: Pairs,
+    table: Annotated[str, Parameter(help=_PAIRS_OR_ITEMS)],
     /,
     *,
-    votes: Votes,
     out: Annotated[str, Parameter(help="The folder for the judge.")],
+    votes: Annotated[str | None, Parameter(help="The listeners' votes on pairs.")] = None,
+    scores: Annotated[str | None, Parameter(help="The listeners' scores of items.")] = None,
+    agent_channel: AgentChannel = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Fit a judge to the votes of the dev split.
+    """Fit a judge to the votes or the scores of the dev split.
 
     Example: sc-ray calibrate pairs.csv --votes votes.csv --out my-judge
     """
     from sc_ray.cli.printing import print_grid
-    from sc_ray.reports.stages import calibration_grids
+    from sc_ray.reports.stages import calibration_grids, scale_grid
 
-    calibration = sc_ray.calibrate(pairs, votes, out, config, overrides or ())
-    for grid in calibration_grids(calibration):
+    if scores and not votes:
+        fitted = sc_ray.calibrate_scores(
+            table, scores, out, agent_channel=agent_channel, config=config, overrides=overrides or ()
+        )
+        grids, notes = [scale_grid(fitted)], fitted.notes
+    elif votes and not (scores or agent_channel):
+        calibration = sc_ray.calibrate(table, votes, out, config, overrides or ())
+        grids, notes = calibration_grids(calibration), calibration.notes
+    else:
+        raise UserError("Give pairs with --votes, or items with --scores and any --agent-channel.")
+    for grid in grids:
         print_grid(grid)
-    print("", *calibration.notes, f"Judge: {out}", sep="\n")
+    print("", *notes, f"Judge: {out}", sep="\n")
 
 
 def export(

@@ -17,6 +17,7 @@ from sc_ray.reports.report import Report
 
 if TYPE_CHECKING:
     from sc_ray.evaluation.audit.audit import Audit
+    from sc_ray.reports.monitor import Monitoring
 
 
 def print_grid(grid: Grid) -> None:
@@ -101,6 +102,15 @@ def print_audit(result: "Audit", out: str | None) -> None:
         print(f"Report: {out}")
 
 
+def print_monitoring(result: "Monitoring", out: str) -> None:
+    from sc_ray.reports.monitor import headline, monitor_grids
+
+    for grid in monitor_grids(result):
+        print_grid(grid)
+    print("\nBrackets hold 95% intervals.", "", headline(result), *result.notes, sep="\n")
+    print(f"Report: {out}/report.html\nFor people to hear: {out}/spot-check.csv")
+
+
 def print_judgment(judgment: Judgment) -> None:
     for name, item in judgment.verdicts.items():
         flags = ", undecided" * item.undecided + ", unlike the calibration pairs" * item.unfamiliar
@@ -109,10 +119,14 @@ def print_judgment(judgment: Judgment) -> None:
 
 
 def print_batch(verb: str, table: pd.DataFrame, out: str) -> None:
-    """Count the pairs that have an error. If all of them do, the command fails."""
-    errors = table.groupby("pair_id", sort=False).error.max()
+    """Count the pairs or recordings that have an error. If all of them do, the command fails."""
+    key, noun = ("pair_id", "pairs") if "pair_id" in table else ("item_id", "recordings")
+    errors = table.groupby(key, sort=False).error.max()
     failed = errors[errors != ""]
-    print(f"{verb} {len(errors) - len(failed)} of {len(errors)} pairs: {out}")
+    print(f"{verb} {len(errors) - len(failed)} of {len(errors)} {noun}: {out}")
+    if key == "item_id" and len(flagged := table[table["flags"] != ""].drop_duplicates(key)):
+        first = flagged.iloc[0]
+        print(f"The signal check flags {len(flagged)}. The first, {first.item_id}: {first['flags']}")
     if len(failed):
         print(f"{len(failed)} have an error. The first, {failed.index[0]}: {failed.iloc[0]}")
     if len(failed) == len(errors):

@@ -1,10 +1,14 @@
 """Clips: where audio comes from, its identity by content, and decoding it to 16 kHz mono."""
 
+import hashlib
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
+from typing import BinaryIO
 
 import numpy as np
 import soxr
@@ -46,7 +50,8 @@ class Clip:
         if isinstance(self.source, tuple):
             samples, rate = self.source
             return digest(f"{rate} {samples.dtype} {samples.shape}".encode() + samples.tobytes())
-        return digest(self._bytes())
+        with self._opened() as file:
+            return _file_digest(file)
 
     def samples(self) -> np.ndarray:
         """Mono float32 at `RATE`."""
@@ -55,41 +60,49 @@ class Clip:
 
     def mono(self) -> tuple[np.ndarray, int]:
         """Float32 at its own rate. Raises `RowError` rather than return part of a clip, or nothing."""
-        if isinstance(self.source, tuple):
-            mono, rate = self._mix_down(*self.source), self.source[1]
-        else:
-            data = self._bytes()
-            if digest(data) != self.digest:
-                raise RowError(f"{self.name} changed while it was being read. Run the command again.")
-            mono, rate = self._decode(data)
-        require_short(self.name, len(mono) / rate, MAX_SECONDS)
+        pieces = [(piece.mean(axis=1), rate) for piece, rate in self.pieces(MAX_SECONDS)]
+        chunks, rates = zip((np.zeros(0, np.float32), RATE), *pieces, strict=True)
+        mono, rate = np.concatenate(chunks), rates[-1]
         with np.errstate(invalid="ignore"):
             require_sound(self.name, len(mono) / rate, np.ptp(mono) if len(mono) else 0)
         return mono, rate
 
-    def _bytes(self) -> bytes:
+    def pieces(self, max_seconds: int) -> Iterator[tuple[np.ndarray, int]]:
+        """Float32 shaped (frames, channels), each piece with its rate."""
+        if isinstance(self.source, tuple):
+            samples, rate = self._from_array(*self.source), self.source[1]
+            require_short(self.name, len(samples) / rate, max_seconds)
+            yield samples, rate
+            return
+        with self._opened() as file:
+            yield from decode(file, self.name, max_seconds)
+            file.seek(0)
+            if _file_digest(file) != self.digest:
+                raise RowError(f"{self.name} changed while it was being read. Run the command again.")
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
         if self.source == "":
             raise RowError(f"{self.name} is blank. Give the path of a clip.")
         try:
-            return self.source if isinstance(self.source, bytes) else storage.read(str(self.source))
+            source = self.source
+            with io.BytesIO(source) if isinstance(source, bytes) else storage.opened(str(source)) as file:
+                yield file
         except UserError as error:
             raise RowError(str(error)) from error
 
-    def _mix_down(self, samples: np.ndarray, rate: int) -> np.ndarray:
+    def _from_array(self, samples: np.ndarray, rate: int) -> np.ndarray:
         if rate <= 0 or samples.ndim not in (1, 2) or samples.dtype.name not in _FULL_SCALE:
             raise RowError(
                 f"{self.name} has {samples.dtype} samples of shape {samples.shape} at rate {rate}. "
                 "Give floats, int16 or int32, in one or two axes, at a positive rate."
             )
         scaled = samples.astype(np.float32) / _FULL_SCALE[samples.dtype.name]
-        return scaled if scaled.ndim == 1 else scaled.mean(axis=int(np.argmin(scaled.shape)))
+        return scaled[:, None] if scaled.ndim == 1 else np.moveaxis(scaled, int(np.argmin(scaled.shape)), 1)
 
-    def _decode(self, data: bytes) -> tuple[np.ndarray, int]:
-        pieces = [
-            (piece.mean(axis=1), rate) for piece, rate in decode(io.BytesIO(data), self.name, MAX_SECONDS)
-        ]
-        chunks, rates = zip((np.zeros(0, np.float32), RATE), *pieces, strict=True)
-        return np.concatenate(chunks), rates[-1]
+
+def _file_digest(file: BinaryIO) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def encode_audio(mono: np.ndarray, rate: int, container: str, codec: str) -> bytes:

@@ -1,22 +1,24 @@
 """`sc-ray check`: every problem in tables and their audio, at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 import pandas as pd
 
-from sc_ray.data import speechcritic
+from sc_ray.data import items, speechcritic
 from sc_ray.data.audio import Clip
 from sc_ray.data.items import parse_items
 from sc_ray.data.layout import OUR_TABLES
 from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, clip_paths, parse_pairs, with_copies_merged
+from sc_ray.data.recording import Recording
 from sc_ray.data.scores import IDS, parse_scores
 from sc_ray.data.splits import leaks
 from sc_ray.data.tables import KEY, read_table, row_problems
 from sc_ray.data.votes import parse_votes
 from sc_ray.runtime import storage
-from sc_ray.runtime.errors import RowError, UserError
+from sc_ray.runtime.errors import UserError, fault_of
 from sc_ray.runtime.progress import progress
 
 
@@ -28,13 +30,14 @@ class Findings:
 
 
 def check(tables: Sequence[storage.Location]) -> Findings:
-    """Check tables, told apart by their columns, and open every clip of the pairs."""
+    """Check tables, told apart by their columns, and open every clip."""
     findings = Findings()
     pair_ids: set[str] = set()
     votes = {}
     for path in tables:
         try:
-            columns = set(read_table(path, speechcritic.pair_rows, (KEY, *IDS)).columns)
+            is_folder = storage.is_folder(path)
+            columns = set(IDS if is_folder else read_table(path, speechcritic.pair_rows, (KEY, *IDS)))
             if KEY not in columns and columns & set(IDS):
                 _check_scored(str(path), "dimension" in columns, findings)
             elif columns & {"rater", "verdict", "dimension"} and not columns & set(CANDIDATES):
@@ -54,6 +57,9 @@ def check(tables: Sequence[storage.Location]) -> Findings:
 def _check_scored(path: str, has_scores: bool, findings: Findings) -> None:
     table, problems = (parse_scores if has_scores else parse_items)(path)
     findings.problems += problems
+    if not has_scores:
+        problems = _clip_problems(path, table, items.AUDIO_COLUMNS, ["audio"], "item {item_id!r}", Recording)
+        findings.problems += problems
     scores = f", {table.score.count()} scores by {table.rater.nunique()} raters" if has_scores else ""
     findings.notes.append(f"{path}: {table.item_id.nunique()} items{scores}.")
 
@@ -70,25 +76,34 @@ def _check_votes(path: storage.Location, by_judge: bool, findings: Findings) -> 
 
 def _check_pairs(path: storage.Location, findings: Findings) -> pd.DataFrame:
     table, problems = parse_pairs(path)
-    columns = [column for column in AUDIO_COLUMNS if column in table]
-    paths = clip_paths(table)
-    faults = {}
-    with progress("Opening clips", len(paths)) as advance, ThreadPoolExecutor(4) as pool:
-        for clip_path, fault in zip(paths, pool.map(_fault, paths), strict=True):
-            faults[clip_path] = fault
-            advance(1)
-    for column in columns:
-        blank = {"": "it is blank. Give the path of a clip." if column in CANDIDATES else ""}
-        rows = table.assign(fault=table[column].map(faults | blank))
-        problems += row_problems(path, rows[rows.fault != ""], f"pair {{pair_id!r}}, {column}: {{fault}}")
     findings.problems += problems
-    findings.notes += [f"{path}: {len(table)} pairs, {len(paths)} clips.", *leaks(with_copies_merged(table))]
+    findings.problems += _clip_problems(
+        path, table, AUDIO_COLUMNS, CANDIDATES, "pair {pair_id!r}", Clip.samples
+    )
+    findings.notes += [
+        f"{path}: {len(table)} pairs, {len(clip_paths(table))} clips.",
+        *leaks(with_copies_merged(table)),
+    ]
     return table
 
 
-def _fault(path: str) -> str:
-    try:
-        Clip(path, path).samples()
-    except RowError as error:
-        return str(error)
-    return ""
+def _clip_problems(
+    path: storage.Location,
+    table: pd.DataFrame,
+    columns: Sequence[str],
+    required: Sequence[str],
+    subject: str,
+    read: Callable[[Clip], object],
+) -> list[str]:
+    paths, faults, problems = clip_paths(table, columns), {}, []
+    with progress("Opening clips", len(paths)) as advance, ThreadPoolExecutor(4) as pool:
+        for clip_path, fault in zip(
+            paths, pool.map(partial(fault_of, read), map(Clip, paths, paths)), strict=True
+        ):
+            faults[clip_path] = fault
+            advance(1)
+    for column in table.filter(columns):
+        blank = {"": "it is blank. Give the path of a clip." if column in required else ""}
+        rows = table.assign(fault=table[column].map(faults | blank))
+        problems += row_problems(path, rows[rows.fault != ""], f"{subject}, {column}: {{fault}}")
+    return problems

@@ -1,10 +1,11 @@
 """The pairs table, and the part of a row that a judge may see."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -125,10 +126,8 @@ def parse_pairs(
         path, table[table.pair_id.duplicated() & ~blank], "pair_id {pair_id!r} is used twice. Make it unique."
     )
     if "split" in table:
-        split = table.split.str.lower().replace(_SPLIT_WORDS)
-        unknown = table[~split.isin([*SPLITS, ""])]
-        problems += row_problems(path, unknown, "split is {split!r}. Use train, dev or test.")
-        table["split"] = split
+        table["split"], wrong = parse_split(table, path)
+        problems += wrong
     for column in (f"{name}_{side}" for name in metrics for side in "ab"):
         table[column], wrong = parse_numbers(table, column, path)
         problems += wrong
@@ -136,6 +135,12 @@ def parse_pairs(
     for column in table.columns.intersection(list(AUDIO_COLUMNS)):
         table[column] = table[column].map(locate)
     return table, problems
+
+
+def parse_split(table: pd.DataFrame, path: storage.Location) -> tuple[pd.Series, list[str]]:
+    split = table.split.str.lower().replace(_SPLIT_WORDS)
+    unknown = table[~split.isin([*SPLITS, ""])]
+    return split, row_problems(path, unknown, "split is {split!r}. Use train, dev or test.")
 
 
 def read_pairs(
@@ -168,8 +173,8 @@ def pairs_of(table: pd.DataFrame) -> list[Pair]:
     return pairs
 
 
-def clip_paths(table: pd.DataFrame) -> list[str]:
-    return sorted(set(table.filter(AUDIO_COLUMNS).to_numpy().ravel()) - {""})
+def clip_paths(table: pd.DataFrame, columns: Sequence[str] = AUDIO_COLUMNS) -> list[str]:
+    return sorted(set(table.filter(columns).to_numpy().ravel()) - {""})
 
 
 def with_copies_merged(table: pd.DataFrame) -> pd.DataFrame:
@@ -183,10 +188,15 @@ def with_copies_merged(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{column: table[column].map(merged | {"": ""}) for column in columns})
 
 
-def hash_clips(pairs: Iterable[Pair]) -> None:
+class HasClips(Protocol):
+    @property
+    def clips(self) -> Mapping[str, Clip]: ...
+
+
+def hash_clips(rows: Iterable[HasClips]) -> None:
     """Work out the clips' digests several at a time, which matters on remote storage."""
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(_identity, {clip for pair in pairs for clip in pair.clips.values()}))
+        list(pool.map(_identity, {clip for row in rows for clip in row.clips.values()}))
 
 
 def _identity(clip: Clip) -> str | None:

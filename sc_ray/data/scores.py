@@ -1,7 +1,7 @@
 """The scores table, in our layout or with a column for each rater, and telling people from judges."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,6 +10,7 @@ from sc_ray.data.tables import (
     TableError,
     blank_problems,
     has_error,
+    is_among,
     parse_numbers,
     read_table,
     require_columns,
@@ -25,12 +26,16 @@ _WIDE_RATER = re.compile(r"r\d+|lalm")
 _JUDGE_NAME = r"(?i)lalm$|gemini:|openai:"
 
 
-def read_scores(paths: Sequence[Location]) -> pd.DataFrame:
-    """All files' rows, each with its `file`, `row`, `run`, `config` and whether it is `by_judge`.
+def read_scores(
+    paths: Sequence[Location], texts: Collection[str] = (), numbers: Collection[str] = ()
+) -> pd.DataFrame:
+    """All files' rows, each with its `file`, `row`, `run`, `config`, `by_judge` and `failed`.
 
-    A score is NaN where it is blank, not applicable or an error.
+    A score is NaN where it is blank, not applicable or an error. `texts` and `numbers` name more columns.
     """
-    tables, problems = zip(*map(parse_scores, dict.fromkeys(map(str, paths))), strict=True)
+    tables, problems = zip(
+        *(parse_scores(path, texts, numbers) for path in dict.fromkeys(map(str, paths))), strict=True
+    )
     if any(problems):
         raise TableError([problem for each in problems for problem in each])
     table = pd.concat(tables, ignore_index=True)
@@ -40,7 +45,9 @@ def read_scores(paths: Sequence[Location]) -> pd.DataFrame:
     return table
 
 
-def parse_scores(path: str) -> tuple[pd.DataFrame, list[str]]:
+def parse_scores(
+    path: str, texts: Collection[str] = (), numbers: Collection[str] = ()
+) -> tuple[pd.DataFrame, list[str]]:
     """One file's table and its problems."""
     table = read_table(path, keys=IDS)
     is_wide = "session_id" in table and "rater" not in table
@@ -57,15 +64,17 @@ def parse_scores(path: str) -> tuple[pd.DataFrame, list[str]]:
                 {name: dimension_name(name) for name in table.dimension.unique()}
             ),
             "config": table.get("config", "") if is_wide else "",
-            "run": table.get("run", ""),
+            "failed": has_error(table),
+            **{name: table.get(name, "") for name in ("run", *texts, *numbers)},
         }
     )
+    for name in numbers:
+        cells[name], wrong = parse_numbers(cells, name, path)
+        problems += wrong
     parts = []
     for column in raters or ["score"]:
-        texts = table[column].mask(
-            has_error(table) | table[column].str.fullmatch("(?i)not[ _]applicable"), ""
-        )
-        scores, wrong = parse_numbers(texts.to_frame(), column, path)
+        given = table[column].mask(cells.failed | table[column].str.fullmatch("(?i)not[ _]applicable"), "")
+        scores, wrong = parse_numbers(given.to_frame(), column, path)
         parts.append(cells.assign(rater=column if is_wide else table.rater, score=scores))
         problems += wrong
     scores = pd.concat(parts)
@@ -92,6 +101,14 @@ class Scorer:
         rows = table[table.rater == name]
         rows = rows.assign(repeat=rows.groupby(CELL).cumcount())
         return cls(name, rows[rows.repeat == 0], rows[rows.repeat > 0])
+
+
+def require_items(scores: pd.DataFrame, items: pd.DataFrame, path: Location) -> None:
+    if len(missing := scores[~is_among(scores.item_id, items.item_id)]):
+        first = missing.iloc[0]
+        raise UserError(
+            f"{first.file}, row {first.row}: item {first.item_id!r} is not in {path}. Add it there."
+        )
 
 
 def rater_named(table: pd.DataFrame, name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pandas as pd
 
-from sc_ray.data.pairs import AUDIO_COLUMNS
+from sc_ray.data.pairs import AUDIO_COLUMNS, with_copies_merged
 from sc_ray.runtime.store import fingerprint
 
 _LINES = ("source_text", "target_text", "text_a", "text_b")
@@ -16,7 +16,7 @@ _LEVELS: tuple[tuple[tuple[str, ...], str], ...] = (
     (("group_id", *_LINES, "candidate_a", "candidate_b"), "by line, so a reference may be in several splits"),
     ((*_LINES, "candidate_a", "candidate_b"), "by line, so a group may be in more than one split"),
     (("group_id",), "by group_id alone, so a clip may be in more than one split"),
-    ((), "pair by pair, so clips are in more than one split and test figures will be too high"),
+    ((), "{0} by {0}, so clips are in more than one split and test figures will be too high"),
 )
 GROUPINGS = {"speaker": "speaker", "group_id": "group", "reference": "reference", "target_text": "line"}
 _DRAWS = 20
@@ -24,7 +24,9 @@ _SMALLEST_SHARE = 0.15
 _WORTH_TRAINING = 0.25
 
 
-def assign_splits(table: pd.DataFrame, voted_ids: Collection[str]) -> tuple[pd.Series, list[str]]:
+def assign_splits(
+    table: pd.DataFrame, voted_ids: Collection[str], noun: str = "pair"
+) -> tuple[pd.Series, list[str]]:
     """Each row's split, and notes for the user. Splits that the table gives are kept."""
     given = table["split"] if "split" in table else pd.Series("", index=table.index)
     voted = table.pair_id.isin(voted_ids)
@@ -46,8 +48,20 @@ def assign_splits(table: pd.DataFrame, voted_ids: Collection[str]) -> tuple[pd.S
             split = given.mask(given == "", inherited).fillna(keys.map(sides)).fillna("train").astype(str)
             balanced = not (voted & (given == "")).any() or _is_balanced(split[voted])
             if balanced and (not needs_train or (split[~voted] == "train").mean() >= _SMALLEST_SHARE):
-                return split, _notes(split, caveat, draw)
-    return split, _notes(split, caveat, draw)
+                return split, _notes(split, caveat.format(noun), draw, noun)
+    return split, _notes(split, caveat.format(noun), draw, noun)
+
+
+def split_items(items: pd.DataFrame) -> tuple[pd.Series, list[str]]:
+    """The same for items, which are all dev or test unless they say. A copy stays with its source."""
+    sources = items.source_id.map(items.audio.set_axis(items.item_id)).fillna("")
+    pairs = items.filter(["speaker", "group_id", "split"]).assign(
+        pair_id=items.item_id, candidate_a=items.audio, candidate_b=sources, text_a=items.get("text", "")
+    )
+    if "split" in pairs and (pairs.split != "").all():
+        return pairs.split, leaks(pairs)
+    split, notes = assign_splits(with_copies_merged(pairs), pairs.pair_id, "item")
+    return split, [*leaks(pairs), *notes]
 
 
 def group_keys(table: pd.DataFrame) -> pd.Series:
@@ -60,6 +74,14 @@ def group_keys(table: pd.DataFrame) -> pd.Series:
         if table[column][table[column] != ""].nunique() > 1:
             keys = table[column].mask(table[column] == "", f"no {column}, " + keys)
     return keys
+
+
+def folds_of(groups: np.ndarray, count: int, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows to fit on and the rows held out, in whole groups. One group is divided row by row."""
+    units = np.unique(groups, return_inverse=True)[1]
+    units = units if units.any() else np.arange(len(groups))
+    fold = np.random.default_rng(seed).permutation(units.max() + 1)[units] % count
+    return [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in np.unique(fold)]
 
 
 def leaks(table: pd.DataFrame) -> list[str]:
@@ -107,15 +129,17 @@ def _is_balanced(voted_splits: pd.Series) -> bool:
     return _SMALLEST_SHARE <= (voted_splits == "dev").mean() <= 1 - _SMALLEST_SHARE
 
 
-def _notes(split: pd.Series, caveat: str, draw: int) -> list[str]:
+def _notes(split: pd.Series, caveat: str, draw: int, noun: str) -> list[str]:
     if (split == "train").all():
         return [
             "With no split and no votes, every pair counts as train. Give --votes to hold the voted ones out."
         ]
     counts = ", ".join(f"{(split == name).sum()} {name}" for name in ("train", "dev", "test"))
-    notes = [f"Pairs without a split were divided. There are now {counts}."]
+    notes = [f"{noun.title()}s without a split were divided. There are now {counts}."]
     if caveat:
         notes.append(f"Speakers, groups and clips cannot all stay together here. The split is {caveat}.")
     if caveat or draw:
-        notes.append("With so few independent groups, adding rows may move pairs. A split column fixes them.")
+        notes.append(
+            f"With so few independent groups, adding rows may move {noun}s. A split column fixes them."
+        )
     return notes

@@ -14,11 +14,11 @@ from sc_ray.data.pairs import Pair, hash_clips
 from sc_ray.evaluation.agreement import Agreement
 from sc_ray.judges.evidence import Locate, explain
 from sc_ray.judges.judge import Judge, Judgment, Verdict
-from sc_ray.measures.catalogue import MEASURES
+from sc_ray.measures.catalogue import MEASURES, require_known
 from sc_ray.measures.measurer import Measurer, Values, analyser, needs_with_check
 from sc_ray.measures.stage import analyse_clips
 from sc_ray.rubric.rubric import CHOICES, OVERALL, Rubric
-from sc_ray.runtime.errors import RowError, UserError
+from sc_ray.runtime.errors import RowError
 from sc_ray.runtime.progress import progress
 from sc_ray.runtime.store import Store
 
@@ -42,13 +42,9 @@ class CalibratedJudge(Judge):
         self.name, self.rubric = card.name, card.rubric
         self._fits = card.calibration.dimensions
         names = {name for fit in self._fits.values() for mapping in fit.mappings for name in mapping.measures}
-        if unknown := sorted(
-            name for name in names if name not in MEASURES and not name.startswith("metric_")
-        ):
-            raise UserError(
-                f"This judge uses measures that this sc-ray lacks: {', '.join(unknown)}. Upgrade."
-            )
-        measures = [MEASURES[name] for name in names if name in MEASURES]  # Fails now if a module is missing.
+        require_known(
+            measures := [name for name in names if name in MEASURES or not name.startswith("metric_")]
+        )
         self._listens = bool(measures) or not names
 
     def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:

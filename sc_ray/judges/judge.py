@@ -9,10 +9,15 @@ import pandas as pd
 from pydantic import BaseModel
 
 from sc_ray.data.audio import Audio, Clip
+from sc_ray.data.calls import Item, sides_of
+from sc_ray.data.items import channel_named
 from sc_ray.data.pairs import Pair, texts_of
 from sc_ray.data.predictions import SWAPPED
 from sc_ray.data.votes import COLUMNS
+from sc_ray.judges.scoring import Scorecard
+from sc_ray.measures.survey import Surveyed, survey_items
 from sc_ray.rubric.rubric import CHOICES, Choice, Rubric
+from sc_ray.rubric.scales import ScaledRubric
 from sc_ray.runtime.errors import RowError, UserError
 
 
@@ -91,6 +96,48 @@ class Judge(ABC):
     def verdicts_only(self) -> "Judge":
         """This judge, without the prose that takes most of its time."""
         raise UserError(f"--verdicts-only is for trained judges, and {self.name} is not one. Leave it out.")
+
+    @property
+    def scales(self) -> ScaledRubric:
+        """The rubric on which it scores single recordings."""
+        raise UserError(
+            f"The {self.name} judge compares pairs, and cannot score one recording. "
+            "Use a hosted judge, or one from `sc-ray calibrate ITEMS --scores S`."
+        )
+
+    def rate(self, calls: Sequence[Surveyed], as_stage: bool, run: int) -> list[Scorecard]:
+        """Each one's scores or error. A judge with `scales` has this."""
+        raise NotImplementedError
+
+    def score_items(self, items: Sequence[Item], as_stage: bool = False, run: int = 0) -> list[Scorecard]:
+        """A stage shows its progress, and runs on Ray when that gains. Another `run` asks afresh."""
+        _ = self.scales  # Refuses before any audio is read.
+        try:
+            calls = survey_items(items, as_stage)
+            rated = iter(self.rate([call for call in calls if isinstance(call, Surveyed)], as_stage, run))
+        finally:
+            sides_of.cache_clear()  # An upload is not kept.
+        return [
+            next(rated).with_signal(call) if isinstance(call, Surveyed) else Scorecard(error=str(call))
+            for call in calls
+        ]
+
+    def score(
+        self,
+        audio: Audio,
+        *,
+        agent_channel: str | None = None,
+        caller_audio: Audio | None = None,
+        text: str = "",
+        language: str = "",
+    ) -> Scorecard:
+        """Score a path or `(samples, rate)`. Raises `UserError` if it cannot be scored."""
+        caller = None if caller_audio is None else Clip.of(caller_audio, "caller_audio")
+        item = Item("", Clip.of(audio, "audio"), caller, channel_named(agent_channel), text, language)
+        [card] = self.score_items([item])
+        if card.error:
+            raise RowError(card.error)
+        return card
 
     def compare(
         self,

@@ -9,16 +9,18 @@ from sc_ray.judges.hosted.endpoint import Endpoint, is_hosted
 from sc_ray.judges.hosted.judge import HostedJudge
 from sc_ray.judges.hosted.settings import HostedSettings, Usage
 from sc_ray.judges.judge import Judge
+from sc_ray.judges.scaled import ScaledCard, ScaledJudge
 from sc_ray.judges.trained import TrainedCard, TrainedJudge
 from sc_ray.model.base import Weights
 from sc_ray.model.settings import GenerationSettings
-from sc_ray.rubric.rubric import Rubric, paper_rubric
+from sc_ray.rubric.rubric import Rubric
+from sc_ray.rubric.scales import ScaledRubric
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.storage import Location
 
-Card = CalibratedCard | TrainedCard
-_CARDS: dict[str, type[Card]] = {"calibrated": CalibratedCard, "trained": TrainedCard}
+Card = CalibratedCard | TrainedCard | ScaledCard
+_CARDS: dict[str, type[Card]] = {"calibrated": CalibratedCard, "trained": TrainedCard, "scaled": ScaledCard}
 
 
 def save_judge(folder: Location, card: Card, files: Mapping[str, bytes]) -> None:
@@ -27,7 +29,7 @@ def save_judge(folder: Location, card: Card, files: Mapping[str, bytes]) -> None
 
 def load_judge(
     judge: Location,
-    rubric: Rubric | None = None,
+    rubric: Rubric | ScaledRubric | None = None,
     hosted: HostedSettings | None = None,
     bill: Usage | None = None,
     generation: GenerationSettings | None = None,
@@ -39,16 +41,18 @@ def load_judge(
     """
     if is_hosted(judge):
         endpoint = Endpoint.parse(str(judge))
-        return HostedJudge(endpoint, rubric or paper_rubric(), hosted or HostedSettings(), bill or Usage())
+        return HostedJudge(endpoint, rubric, hosted or HostedSettings(), bill or Usage())
     card, files = read_judge(judge)
     if isinstance(card, CalibratedCard):
         return CalibratedJudge(card)
+    if isinstance(card, ScaledCard):
+        return ScaledJudge(card)
     return TrainedJudge(card, Weights.read(card.base, files), generation or GenerationSettings())
 
 
 def read_trained(judge: Location) -> tuple[TrainedCard, Weights]:
     card, files = read_judge(judge)
-    if isinstance(card, CalibratedCard):
+    if not isinstance(card, TrainedCard):
         raise UserError(
             f"{judge} is a calibrated judge, which has no weights. A run's trained one is sft/judge."
         )

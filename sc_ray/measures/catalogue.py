@@ -1,5 +1,7 @@
 """Every measure by name, the named sets, and the settings that choose among them."""
 
+from collections.abc import Collection
+
 from pydantic import field_validator
 
 from sc_ray.data.tables import column_name
@@ -20,6 +22,7 @@ from sc_ray.measures import (
 from sc_ray.measures.custom import import_measure
 from sc_ray.measures.measure import Analysis, Measure
 from sc_ray.rubric.rubric import OVERALL, paper_rubric
+from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.settings import Settings
 
 _FAMILIES = (
@@ -79,6 +82,12 @@ class MeasureSettings(Settings):
             raise ValueError(f"The sets are {', '.join(SETS)}. The measures are: {', '.join(_BUILT_IN)}")
         custom = [MEASURES[name].name for name in sorted(names - set(_BUILT_IN))]
         return (*(name for name in _BUILT_IN if name in names), *custom)
+
+
+def require_known(names: Collection[str]) -> None:
+    """Of a saved judge's measures. It also imports the user's own, so that a missing module fails now."""
+    if unknown := sorted(name for name in names if name not in MEASURES or not MEASURES[name]):
+        raise UserError(f"This judge uses measures that this sc-ray lacks: {', '.join(unknown)}. Upgrade.")
 
 
 def is_candidate(name: str, dimension: str) -> bool:

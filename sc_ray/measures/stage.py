@@ -1,6 +1,6 @@
 """The measure stage: analyse each distinct clip once, on Ray Data, then work out each pair's values."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import pandas as pd
@@ -11,7 +11,7 @@ from sc_ray.measures.measurer import Measurer, analyse, needs_with_check
 from sc_ray.runtime.cluster import has_cluster
 from sc_ray.runtime.errors import RowError
 from sc_ray.runtime.progress import progress
-from sc_ray.runtime.shards import map_shards, shards_of
+from sc_ray.runtime.shards import Item, Result, map_shards, shards_of
 from sc_ray.runtime.store import Store
 
 _SHARD_CLIPS = 8
@@ -35,15 +35,25 @@ def analyse_clips(wanted: Iterable[dict[Clip, set[str]]], store: Store) -> None:
         for key, (clip, analyses) in by_content.items()
         if clip.is_file and (missing := {name for name in analyses if not store.has(name, key)})
     ]
-    shards = shards_of(tasks, _SHARD_CLIPS)
-    on_ray = has_cluster() or len(tasks) >= _WORTH_RAY_CLIPS
-    done = map_shards(_worker, shards, wants_gpu=True) if on_ray else enumerate(map(_analyse_shard, shards))
-    with progress("Analysing clips", len(tasks)) as advance:
-        # Results return to this process, so the store need not be one that the workers can reach.
+    # Results return to this process, so the store need not be one that the workers can reach.
+    for key, results in spread("Analysing clips", _analyse_shard, tasks, _WORTH_RAY_CLIPS, wants_gpu=True):
+        for name, data in results.items():
+            store.put(name, key, data)
+
+
+def spread(
+    title: str,
+    work: Callable[[Sequence[Item]], list[Result]],
+    tasks: Sequence[Item],
+    worth_ray: int,
+    wants_gpu: bool = False,
+) -> Iterator[Result]:
+    """The results of each shard of the tasks as it ends, with progress."""
+    shards, on_ray = shards_of(tasks, _SHARD_CLIPS), has_cluster() or len(tasks) >= worth_ray
+    done = map_shards(lambda: work, shards, wants_gpu) if on_ray else enumerate(map(work, shards))
+    with progress(title, len(tasks)) as advance:
         for position, results in done:
-            for key, analyses_done in results:
-                for name, data in analyses_done.items():
-                    store.put(name, key, data)
+            yield from results
             advance(len(shards[position]))
 
 
@@ -80,10 +90,6 @@ def _row(measurer: Measurer, pair: Pair, names: Sequence[str]) -> dict[str, floa
         _SECONDS[key]: measurer.seconds(clip) for key, clip in pair.clips.items() if names and key in _SECONDS
     }
     return {**cells, **lengths, "error": ""}
-
-
-def _worker() -> Callable[[Sequence[Task]], Results]:
-    return _analyse_shard
 
 
 def _analyse_shard(tasks: Sequence[Task]) -> Results:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from sc_ray.data.items import read_items
 from sc_ray.data.predictions import Files, listed
-from sc_ray.data.scores import CELL, Scorer, people_in, rater_named, read_scores
+from sc_ray.data.scores import CELL, Scorer, people_in, rater_named, read_scores, require_items
 from sc_ray.data.tables import column_name, is_among, require_columns
 from sc_ray.evaluation.audit.audit import Audit, audit_scores
 from sc_ray.recipe.config import load_config
@@ -89,12 +89,8 @@ def _described(table: pd.DataFrame, items: Location | None, by: list[str], resam
     if (firsts.config != "").any():
         described = described.assign(config=firsts.config, stratum=firsts.config)
     if items:
-        given = read_items(items).set_index("item_id")
-        if len(missing := firsts[~is_among(firsts.item_id, given.index)]):
-            first = missing.iloc[0]
-            raise UserError(
-                f"{first.file}, row {first.row}: item {first.item_id!r} is not in {items}. Add it there."
-            )
+        require_items(firsts, given := read_items(items), items)
+        given = given.set_index("item_id")
         described = described.drop(columns=given.columns, errors="ignore").join(given, on="item_id")
         require_columns(described, [*by, resample_by], items)
     elif missing_columns := sorted({*by, resample_by} - set(described.columns)):

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import pandas as pd
 
 from sc_ray.calibration.fit import Calibration, fit_calibration, require_votes
-from sc_ray.data.pairs import read_pairs, relative_to
+from sc_ray.data import items
+from sc_ray.data.items import holds_items, read_recordings
+from sc_ray.data.pairs import AUDIO_COLUMNS, read_pairs, relative_to
 from sc_ray.data.study import read_study
-from sc_ray.data.tables import read_table, table_format, write_table
+from sc_ray.data.tables import KEY, read_table, table_format, write_table
 from sc_ray.judges.calibrated import CalibratedCard
 from sc_ray.judges.saved import save_judge
+from sc_ray.measures.items import item_measures, measure_items
 from sc_ray.measures.stage import measure_table
 from sc_ray.recipe.config import Config, load_config
 from sc_ray.rubric.rubric import Rubric
@@ -24,13 +27,24 @@ def measure(
     out: Location | None = None,
     config: Location | None = None,
     overrides: Sequence[str] = (),
+    *,
+    agent_channel: str | None = None,
 ) -> pd.DataFrame:
-    """The pairs table with `NAME_a` and `NAME_b` for each measure, and each row's `error`."""
+    """The pairs table with `NAME_a` and `NAME_b` for each measure, and each row's `error`.
+
+    Items, as a table or a folder, get `NAME` for each measure, the call measures and the signal's `flags`.
+    """
     settings = load_config(config, overrides)
-    check_out(out, pairs, own_columns=["seconds_reference"])
-    measured = measure_table(read_pairs(pairs, settings.tables.pairs), settings.measure.measures)
+    names = settings.measure.measures
+    if agent_channel or holds_items(pairs):
+        check_out(out, pairs, own_columns=["time_to_stop"], foreign_columns=["score"])
+        measured = measure_items(read_recordings(pairs, agent_channel), item_measures(names))
+    else:
+        check_out(out, pairs, own_columns=["seconds_reference"])
+        measured = measure_table(read_pairs(pairs, settings.tables.pairs), names)
     if out:
-        write_table(relative_to(measured, storage.parent(out)), out)
+        columns = [*AUDIO_COLUMNS, *items.AUDIO_COLUMNS * ("pair_id" not in measured)]
+        write_table(relative_to(measured, storage.parent(out), columns), out)
     return measured
 
 
@@ -60,7 +74,9 @@ def save_calibrated(
     return calibration
 
 
-def check_out(out: Location | None, pairs: Location, own_columns: Sequence[str]) -> None:
+def check_out(
+    out: Location | None, pairs: Location, own_columns: Sequence[str], foreign_columns: Sequence[str] = ()
+) -> None:
     """Before any work: a command replaces its own earlier result, and no other file."""
     if out is None:
         return
@@ -72,8 +88,12 @@ def check_out(out: Location | None, pairs: Location, own_columns: Sequence[str])
         raise UserError(f"{out} belongs to a run. Choose another --out.")
     refusal = UserError(f"{out} exists and is not an earlier result of this command. Choose another --out.")
     try:
-        ours = read_table(out).columns.isin(own_columns).any()
+        columns = set(read_table(out, keys=(KEY, "item_id")).columns)
     except UserError as error:
         raise refusal from error
-    if not ours or storage.absolute(out) == storage.absolute(pairs):
+    if (
+        not columns & set(own_columns)
+        or columns & set(foreign_columns)
+        or storage.absolute(out) == storage.absolute(pairs)
+    ):
         raise refusal

@@ -12,6 +12,7 @@ from sc_ray.data.defects import DegradeSettings
 from sc_ray.data.layout import Tables
 from sc_ray.evaluation.audit.settings import AuditSettings
 from sc_ray.evaluation.evaluate import EvaluateSettings
+from sc_ray.evaluation.versions import MonitorSettings
 from sc_ray.judges.hosted.endpoint import is_hosted
 from sc_ray.judges.hosted.settings import HostedSettings, Usage
 from sc_ray.judges.judge import Judge
@@ -20,7 +21,9 @@ from sc_ray.judges.saved import load_judge
 from sc_ray.measures.catalogue import MeasureSettings
 from sc_ray.model.base import PRESETS
 from sc_ray.model.settings import GenerationSettings, ModelSettings
-from sc_ray.rubric.rubric import Rubric, load_rubric, paper_rubric, rubric_of
+from sc_ray.rubric.rubric import Rubric, paper_rubric, rubric_of
+from sc_ray.rubric.scales import ScaledRubric, load_rubric
+from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.settings import Settings, load_settings
 from sc_ray.runtime.storage import Location
 from sc_ray.training.settings import (
@@ -58,6 +61,7 @@ class Config(Settings):
     placement: PlacementSettings = PlacementSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     audit: AuditSettings = AuditSettings()
+    monitor: MonitorSettings = MonitorSettings()
     degrade: DegradeSettings = DegradeSettings()
 
     @field_validator("stages")
@@ -124,12 +128,22 @@ class Config(Settings):
         return list(takewhile(lambda name: name != stage, self.trainings))
 
     def rubric_for(self, votes: pd.DataFrame | None) -> Rubric:
-        if self.rubric:
-            return load_rubric(self.rubric)
-        return paper_rubric() if votes is None else rubric_of(votes.dimension.unique())
+        if not self.rubric:
+            return paper_rubric() if votes is None else rubric_of(votes.dimension.unique())
+        if isinstance(rubric := load_rubric(self.rubric), ScaledRubric):
+            raise UserError(f"{self.rubric} has a scale, so it scores single recordings. Give one for pairs.")
+        return rubric
+
+    def scaled_rubric(self) -> ScaledRubric | None:
+        if isinstance(rubric := load_rubric(self.rubric) if self.rubric else None, Rubric):
+            raise UserError(
+                f"{self.rubric} compares pairs. To score with it, add a line like `scale: [1, 5]`."
+            )
+        return rubric
 
     def judge(self, name: Location, rubric: Rubric | None = None, bill: Usage | None = None) -> Judge:
-        return load_judge(name, rubric or self.rubric_for(None), self.hosted, bill, self.generation)
+        given = load_rubric(self.rubric) if self.rubric else None
+        return load_judge(name, rubric or given, self.hosted, bill, self.generation)
 
 
 def load_config(path: Location | None, overrides: Sequence[str]) -> Config:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from sc_ray.data.audio import Clip
 from sc_ray.data.decoding import encode
 from sc_ray.data.defects import Damager, DegradeSettings, damaged_blocks
-from sc_ray.data.items import AUDIO_COLUMNS, CHANNELS, read_items
+from sc_ray.data.items import AUDIO_COLUMNS, CHANNELS, read_recordings
 from sc_ray.data.pairs import relative_to
-from sc_ray.data.recording import Voice, open_recording
-from sc_ray.data.tables import Record, encode_table, require_columns
+from sc_ray.data.recording import Recording, Voice
+from sc_ray.data.tables import Record, encode_table
 from sc_ray.recipe.config import load_config
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import RowError, UserError
@@ -44,11 +45,7 @@ def degrade(
     Only the agent's channel is damaged, where a row or `agent_channel` says which that is.
     """
     settings, folder = load_config(config, overrides).degrade, Folder(out, "degraded")
-    table = read_items(items)
-    require_columns(table, ["audio"], items)
-    if agent_channel and agent_channel.lower() not in CHANNELS:
-        raise UserError(f"--agent-channel is {agent_channel!r}. Use left or right.")
-    table["agent_channel"] = table.agent_channel.replace("", (agent_channel or "").lower())
+    table = read_recordings(items, agent_channel)
     columns = [name for name in AUDIO_COLUMNS if name in table]
     inputs = [storage.absolute(path) for path in (items, *table[columns].to_numpy().ravel()) if path]
     if any(path.startswith(folder / "") for path in inputs):
@@ -91,16 +88,17 @@ class _Writer:
     def add(self, row: Record) -> None:
         side, has_caller = CHANNELS.get(row["agent_channel"]), bool(row.get("caller_audio"))
         try:
-            with open_recording(row["audio"]) as recording:
-                side = side if recording.channels == 2 and not has_caller else None
-                voice = Voice(recording, side or slice(None))
-                for defect in self.defects:
-                    try:
-                        self._copy(row, defect, voice, bool(side) or has_caller)
-                    except RowError as error:
-                        self._skip(row, [defect], error)
+            recording = Recording(Clip(row["audio"] or "audio", row["audio"]))
+            side = side if recording.channels == 2 and not has_caller else None
+            (voice := Voice(recording, side or slice(None))).require_sound(recording.name)
         except RowError as error:
             self._skip(row, self.defects, error)
+            return
+        for defect in self.defects:
+            try:
+                self._copy(row, defect, voice, bool(side) or has_caller)
+            except RowError as error:
+                self._skip(row, [defect], error)
 
     def _skip(self, row: Record, defects: Sequence[str], error: RowError) -> None:
         self.skipped += [(row["item_id"], defect, str(error)) for defect in defects]

@@ -10,6 +10,7 @@ from sc_ray.evaluation.shortcuts import probe_clips
 from sc_ray.judges.calibrated import CalibratedCard
 from sc_ray.judges.judge import Judge
 from sc_ray.judges.saved import read_judge, save_judge
+from sc_ray.judges.scaled import ScaledCard
 from sc_ray.judges.trained import TrainedJudge
 from sc_ray.recipe import steps
 from sc_ray.recipe.config import Config
@@ -35,6 +36,7 @@ def finish(
     """`judges` gives the stage that made each judge, by its name."""
     saved = {name: read_judge(stages.folder(stage) / "judge") for name, stage in judges.items()}
     for name, (card, _) in saved.items():
+        assert not isinstance(card, ScaledCard)
         report.judges[name] = JudgeFigures(dev=card.dev)
         if isinstance(card, CalibratedCard):
             report.calibration = card.calibration

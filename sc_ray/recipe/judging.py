@@ -98,12 +98,9 @@ def estimate(
     overrides: Sequence[str] = (),
 ) -> Usage:
     """The tokens and cost of `judge` with these arguments, less what is stored. Nothing is sent."""
-    if not is_hosted(judge):
-        raise UserError(f"--dry-run is for hosted judges. {judge} runs here and costs nothing.")
     settings = load_config(config, overrides)
     work = _prepare(pairs, judge, split, votes, hints, Sampling.of(samples, temperature), settings)
-    assert isinstance(work.judge, HostedJudge)
-    return work.judge.estimate(in_orders(work.pairs, both_orders))
+    return HostedJudge.require(work.judge).estimate(in_orders(work.pairs, both_orders))
 
 
 def _prepare(

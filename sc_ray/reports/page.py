@@ -14,7 +14,7 @@ from sc_ray.reports.templating import render
 from sc_ray.rubric.rubric import CHOICES
 from sc_ray.runtime.errors import RowError
 
-_AUDIO_BYTES = 20_000_000
+AUDIO_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _audio(report: Report) -> dict[str, str]:
     for item in report.disagreements:
         with suppress(RowError):  # A judge may have answered without a clip that cannot be read.
             more = {path: base64.b64encode(_flac(path)).decode() for path in item.clips.values()}
-            if sum(map(len, (urls | more).values())) <= _AUDIO_BYTES:
+            if sum(map(len, (urls | more).values())) <= AUDIO_BYTES:
                 urls |= more
     return {path: f"data:audio/flac;base64,{data}" for path, data in urls.items()}
 

@@ -1,6 +1,7 @@
 """What the stages of a run found, as grids."""
 
 from sc_ray.calibration.fit import Calibration
+from sc_ray.calibration.scales import Line, ScaleCalibration
 from sc_ray.evaluation.agreement import Agreement
 from sc_ray.judges.labels import LabelSummary
 from sc_ray.reports.evaluation import (
@@ -11,7 +12,7 @@ from sc_ray.reports.evaluation import (
     rationale_grids,
     seeds_grids,
 )
-from sc_ray.reports.grid import Grid, percent
+from sc_ray.reports.grid import Grid, decimal, percent
 from sc_ray.reports.report import Report
 from sc_ray.rubric.rubric import CHOICES, OVERALL
 
@@ -114,3 +115,23 @@ def judge_grids(report: Report) -> list[Grid]:
 def dev_grid(report: Report) -> Grid:
     judges = {name: figures.dev for name, figures in report.judges.items()}
     return agreement_grid(f"Dev split, {judges[report.best].pairs} pairs", judges)
+
+
+def scale_grid(calibration: ScaleCalibration) -> Grid:
+    def strongest(line: Line) -> str:
+        terms = sorted(
+            line.terms, key=lambda term: -abs(term.weight) * (term.ranking.ranks[-1] - term.ranking.ranks[0])
+        )
+        return ", ".join(term.measure for term in terms[:3])
+
+    rows = [
+        [
+            name,
+            strongest(fit.lines[0]),
+            str(fit.recordings),
+            *map(decimal, (fit.rho, fit.error, fit.constant_error)),
+        ]
+        for name, fit in calibration.dimensions.items()
+    ]
+    header = ["Scale", "Strongest measures", "Recordings", "Rho", "Error", "Constant's error"]
+    return Grid("Out of fold on dev, against the listeners' mean", header, rows, text_columns=2)

@@ -13,7 +13,7 @@ WORDS: dict[Choice, str] = {"A": "A", "Tie": "tie", "B": "B"}
 
 _SUMMARY = "Reference Anchor"
 _HEADING = re.compile(rf"^[ \t#*]*\[({_SUMMARY}|D\d+|Overall)\](.*)$", re.IGNORECASE | re.MULTILINE)
-_MARK = re.compile(r"\[\[(.*?)\]\]")
+MARK = re.compile(r"\[\[(.*?)\]\]")
 
 
 class ReplyError(RowError):
@@ -35,7 +35,7 @@ def layout(
     verdict: Callable[[str], str],
 ) -> str:
     """The shape of a reply. The written reply, the grammar and the prompt's example all fill it in."""
-    sections = [(item.name, f"[{code}] {_plain(item.title)}") for code, item in rubric.codes.items()]
+    sections = [(item.name, f"[{code}] {plain(item.title)}") for code, item in rubric.codes.items()]
     text = fixed(f"[{_SUMMARY}]\n") + summary
     for name, heading in [*sections, (OVERALL, "[Overall]")]:
         text += fixed(f"\n\n{heading}\n") + evidence(name)
@@ -47,8 +47,8 @@ def write_reply(rubric: Rubric, reply: Reply) -> str:
     return layout(
         rubric,
         fixed=str,
-        summary=_plain(reply.summary),
-        evidence=lambda name: _plain(reply.evidence[name]),
+        summary=plain(reply.summary),
+        evidence=lambda name: plain(reply.evidence[name]),
         verdict=lambda name: WORDS[reply.verdicts[name]],
     )
 
@@ -80,21 +80,21 @@ def final_offset(text: bytes) -> int | None:
 
 
 def parse_reply(rubric: Rubric, text: str) -> Reply:
-    sections, names, evidence, verdicts = _sections(text), _names(rubric), {}, {}
+    sections, names, evidence, verdicts = sections_of(text), _names(rubric), {}, {}
     for heading in sections:
         if heading not in names and heading != _SUMMARY:
             raise ReplyError(f"The reply has a section [{heading}], which the rubric does not.")
     for heading, name in names.items():
-        evidence[name], verdicts[name] = _read_section(name, _only(sections, heading))
-    return Reply(_only(sections, _SUMMARY).strip() if _SUMMARY in sections else "", evidence, verdicts)
+        evidence[name], verdicts[name] = _read_section(name, only_section(sections, heading))
+    return Reply(only_section(sections, _SUMMARY).strip() if _SUMMARY in sections else "", evidence, verdicts)
 
 
 def readable_verdicts(rubric: Rubric, text: str) -> dict[str, Choice]:
     """Those that are certain, whatever is wrong with the other sections."""
-    sections, verdicts = _sections(text), {}
+    sections, verdicts = sections_of(text), {}
     for heading, name in _names(rubric).items():
         with suppress(ReplyError):
-            verdicts[name] = _read_section(name, _only(sections, heading))[1]
+            verdicts[name] = _read_section(name, only_section(sections, heading))[1]
     return verdicts
 
 
@@ -103,7 +103,7 @@ def _names(rubric: Rubric) -> dict[str, str]:
     return {code: item.name for code, item in rubric.codes.items()} | {OVERALL.title(): OVERALL}
 
 
-def _sections(text: str) -> dict[str, list[str]]:
+def sections_of(text: str) -> dict[str, list[str]]:
     _, *parts = _HEADING.split(text)
     sections: dict[str, list[str]] = {}
     for heading, rest, body in zip(map(str.title, parts[::3]), parts[1::3], parts[2::3], strict=True):
@@ -113,7 +113,7 @@ def _sections(text: str) -> dict[str, list[str]]:
     return sections
 
 
-def _only(sections: dict[str, list[str]], heading: str) -> str:
+def only_section(sections: dict[str, list[str]], heading: str) -> str:
     if heading not in sections:
         raise ReplyError(f"The reply has no [{heading}] section.")
     if len(sections[heading]) > 1:
@@ -123,8 +123,8 @@ def _only(sections: dict[str, list[str]], heading: str) -> str:
 
 def _read_section(name: str, body: str) -> tuple[str, Choice]:
     stated = re.search(_stated(name), body, re.IGNORECASE)
-    marks = {mark.strip().capitalize() for mark in _MARK.findall(body)}
-    if not stated or not _MARK.match(body, stated.end() - 2):
+    marks = {mark.strip().capitalize() for mark in MARK.findall(body)}
+    if not stated or not MARK.match(body, stated.end() - 2):
         raise ReplyError(f"The reply has no '{_lead(name)}: [[...]]' for {name}.")
     for choice in _allowed(name):
         if marks == {choice}:
@@ -148,6 +148,6 @@ def _lead(name: str) -> str:
     return "Final answer" if name == OVERALL else "Dimension winner"
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """One line without square brackets, so that prose can never pass for a heading or a verdict."""
     return " ".join(text.replace("[", "(").replace("]", ")").split())

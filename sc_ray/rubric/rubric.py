@@ -7,7 +7,6 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from sc_ray.runtime import storage
 from sc_ray.runtime.settings import Settings, load_settings
 
 OVERALL = "overall"
@@ -48,13 +47,9 @@ class Rubric(Settings):
         return {f"D{number}": dimension for number, dimension in enumerate(self.dimensions, 1)}
 
 
-def load_rubric(path: storage.Location) -> Rubric:
-    return load_settings(Rubric, path)
-
-
 @cache
 def paper_rubric() -> Rubric:
-    return load_rubric(Path(__file__).with_name("speech.yaml"))
+    return load_settings(Rubric, Path(__file__).with_name("speech.yaml"))
 
 
 def rubric_of(names: Iterable[str]) -> Rubric:

@@ -1,4 +1,4 @@
-"""Folders that sc-ray makes: runs, stages, judges, checkpoints and degraded copies.
+"""Folders that sc-ray makes: runs, stages, judges, checkpoints, degraded copies and reports.
 
 Each holds a manifest, `sc-ray.json`. It is written first to claim the folder, and again last, with the
 list of files, to mark it complete. Only listed files are ever removed.
@@ -15,7 +15,7 @@ from sc_ray.runtime.store import digest
 
 FORMAT = 2
 MANIFEST = "sc-ray.json"
-Kind = Literal["run", "stage", "judge", "checkpoint", "degraded"]
+Kind = Literal["run", "stage", "judge", "checkpoint", "degraded", "monitor"]
 
 
 class Manifest(BaseModel):

@@ -22,13 +22,22 @@ S = TypeVar("S", bound=Settings)
 
 
 def load_settings(model: type[S], path: storage.Location | None, overrides: Sequence[str] = ()) -> S:
-    values = reduce(_merged, _layers(str(path), set())) if path else {}
+    values = read_values(path) if path else {}
     for override in overrides:
         _apply(values, override)
+    return validated(
+        model, values, " with ".join(filter(None, [str(path or ""), "--set" if overrides else ""]))
+    )
+
+
+def read_values(path: storage.Location) -> dict[str, Any]:
+    return reduce(_merged, _layers(str(path), set()))
+
+
+def validated(model: type[S], values: dict[str, Any], source: str) -> S:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        source = " with ".join(filter(None, [str(path or ""), "--set" if overrides else ""]))
         raise UserError("\n".join(f"{source}: {_explain(model, item)}" for item in error.errors())) from error
 
 

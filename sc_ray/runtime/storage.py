@@ -74,6 +74,19 @@ def exists(path: Location) -> bool:
     return system.exists(inner)
 
 
+def is_folder(path: Location) -> bool:
+    system, inner = filesystem(path)
+    return system.isdir(inner)
+
+
+def files_in(folder: Location) -> list[str]:
+    """At any depth, as paths inside the folder. Hidden ones are left out."""
+    system, inner = filesystem(folder)
+    with _explained("read", folder):
+        names = (posixpath.relpath(path, inner) for path in system.find(inner))
+        return sorted(name for name in names if not re.search(r"(^|/)\.", name))
+
+
 def is_vacant(path: Location, but_for: str = "") -> bool:
     """Whether there is nothing at this path, or a folder with nothing in it but a file of this name."""
     system, inner = filesystem(path)
@@ -88,11 +101,12 @@ def read(path: Location) -> bytes:
         return system.cat_file(inner)
 
 
-def opened(path: Location) -> BinaryIO:
+@contextmanager
+def opened(path: Location) -> Iterator[BinaryIO]:
     """For a file that may be too large to read whole."""
     system, inner = filesystem(path)
-    with _explained("read", path):
-        return system.open(inner, "rb")
+    with _explained("read", path), system.open(inner, "rb") as file:
+        yield file
 
 
 def write(path: Location, data: bytes) -> None:

@@ -61,7 +61,7 @@ def rater_pairs(rows: pd.DataFrame) -> list[pd.DataFrame]:
 def scale_of(dimension: str, scores: pd.DataFrame, settings: AuditSettings) -> Scale:
     """Unless it is set, the first usual one that holds all these scores, on whatever dimension."""
     if scale := settings.scales.get(dimension, settings.scale):
-        _require_within(scores[scores.dimension == dimension], scale, "scales")
+        require_within(scores[scores.dimension == dimension], scale, f"audit.scales.{dimension}=[LOW, HIGH]")
         return scale
     low, high = scores.score.min(), scores.score.max()
     return next((each for each in _USUAL_SCALES if each[0] <= low and high <= each[1]), (low, high))
@@ -70,11 +70,11 @@ def scale_of(dimension: str, scores: pd.DataFrame, settings: AuditSettings) -> S
 def own_scale(dimension: str, scores: pd.DataFrame, scale: Scale, settings: AuditSettings) -> Scale | None:
     """The scale of a judge's scores, if it is not the people's. A stray score is a mistake, not a scale."""
     if given := settings.judge_scales.get(dimension):
-        _require_within(scores, given, "judge_scales")
+        require_within(scores, given, f"audit.judge_scales.{dimension}=[LOW, HIGH]")
         return given if given != scale else None
     if _is_outside(scores, scale).mean() > _STRAY_SHARE and scores.score.nunique() > 1:
         return scores.score.min(), scores.score.max()
-    _require_within(scores, scale, "judge_scales")
+    require_within(scores, scale, f"audit.judge_scales.{dimension}=[LOW, HIGH]")
     return None
 
 
@@ -86,11 +86,10 @@ def _is_outside(scores: pd.DataFrame, scale: Scale) -> pd.Series:
     return (scores.score < scale[0]) | (scores.score > scale[1])
 
 
-def _require_within(scores: pd.DataFrame, scale: Scale, key: str) -> None:
+def require_within(scores: pd.DataFrame, scale: Scale, setting: str) -> None:
     if len(outside := scores[_is_outside(scores, scale)]):
         first = outside.iloc[0]
         raise UserError(
             f"{first.file}, row {first.row}: {first.rater!r} scores {first.score:g} on {first.dimension}, "
-            f"outside {scale[0]:g} to {scale[1]:g}. Correct it, or set "
-            f"audit.{key}.{first.dimension}=[LOW, HIGH]."
+            f"outside {scale[0]:g} to {scale[1]:g}. Correct it, or set {setting}."
         )

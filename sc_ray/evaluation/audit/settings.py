@@ -5,16 +5,9 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from sc_ray.rubric.rubric import dimension_name
+from sc_ray.rubric.scales import Scale
 from sc_ray.runtime.settings import Settings
 
-
-def _rising(scale: tuple[float, float]) -> tuple[float, float]:
-    if scale[0] >= scale[1]:
-        raise ValueError("Give the lowest score, then the highest")
-    return scale
-
-
-Scale = Annotated[tuple[float, float], AfterValidator(_rising)]
 Scales = dict[Annotated[str, AfterValidator(dimension_name)], Scale]
 
 

@@ -1,4 +1,4 @@
-"""Asking a hosted model about a shard of pairs, many at a time, with bounded retries."""
+"""Asking a hosted model about a shard of questions, many at a time, with bounded retries."""
 
 import asyncio
 import random
@@ -12,14 +12,11 @@ from typing import TypeVar
 from cachetools import LRUCache, cached
 
 from sc_ray.data.audio import RATE, Clip, encode_audio
-from sc_ray.data.pairs import Pair
 from sc_ray.judges.hosted.endpoint import Endpoint
 from sc_ray.judges.hosted.gate import HEARTBEAT_SECONDS, Gate, Outcome
 from sc_ray.judges.hosted.protocol import Failure, Request, Send
 from sc_ray.judges.hosted.settings import HostedSettings, Prices, Usage
-from sc_ray.rubric.prompt import hints_text, system_prompt, user_turn
-from sc_ray.rubric.reply import ReplyError, parse_reply
-from sc_ray.rubric.rubric import Rubric
+from sc_ray.rubric.reply import ReplyError
 from sc_ray.runtime.errors import RowError
 from sc_ray.runtime.store import fingerprint
 
@@ -31,8 +28,9 @@ _SPARE_LANES = 4
 """More than there are places, so that a request is ready whenever a place comes free."""
 
 Result = TypeVar("Result")
-Question = tuple[str, Pair]
-"""A reply's key, and the pair."""
+Turn = list[str | Clip]
+Question = tuple[str, Turn]
+"""A reply's key, and what the model is to hear."""
 
 
 @dataclass(frozen=True)
@@ -64,25 +62,27 @@ def wav_encoder() -> Callable[[Clip], bytes]:
 @dataclass(frozen=True)
 class Asker:
     endpoint: Endpoint
-    rubric: Rubric
     settings: HostedSettings
+    system_prompt: str
+    parse: Callable[[str], object]
+    """Raises `ReplyError` for a reply that must be asked for again."""
 
     @property
     def prices(self) -> Prices | None:
         return self.settings.prices.get(self.endpoint.model)
 
-    def key(self, pair: Pair, sample: int) -> str:
+    def key(self, turn: Turn, sample: int) -> str:
         """Of all that the model is given. Raises `RowError` if a clip cannot be read."""
-        parts = [part if isinstance(part, str) else [part.digest] for part in self._turn(pair)]
-        asked = [system_prompt(self.rubric), parts, self.settings.temperature]
+        parts = [part if isinstance(part, str) else [part.digest] for part in turn]
+        asked = [self.system_prompt, parts, self.settings.temperature]
         return fingerprint(self.endpoint.identity, asked, sample)
 
-    def request(self, pair: Pair, encode: Callable[[Clip], bytes]) -> Request:
-        parts = [part if isinstance(part, str) else encode(part) for part in self._turn(pair)]
+    def request(self, turn: Turn, encode: Callable[[Clip], bytes]) -> Request:
+        parts = [part if isinstance(part, str) else encode(part) for part in turn]
         settings = self.settings
         return Request(
             self.endpoint.model,
-            system_prompt(self.rubric),
+            self.system_prompt,
             parts,
             settings.max_output_tokens,
             settings.temperature,
@@ -100,9 +100,6 @@ class Asker:
             output_tokens=output_tokens,
         )
         return usage.priced(self.prices)
-
-    def _turn(self, pair: Pair) -> list[str | Clip]:
-        return user_turn(pair.clips, pair.texts, hints_text(self.rubric, pair.hints))
 
 
 class Session:
@@ -126,11 +123,11 @@ class Session:
         waiting = iter(questions)
 
         async def lane(send: Send) -> None:
-            for key, pair in waiting:
+            for key, turn in waiting:
                 if not self._stopped:
                     try:
-                        request = await asyncio.to_thread(self._asker.request, pair, self._encode)
-                        keep = all(clip.is_file for clip in pair.clips.values())
+                        request = await asyncio.to_thread(self._asker.request, turn, self._encode)
+                        keep = all(isinstance(part, str) or part.is_file for part in turn)
                         answers[key] = await self._ask(send, key, request, keep)
                     except RowError as error:
                         answers[key] = Answer(error=str(error))
@@ -188,7 +185,7 @@ class Session:
             if response.ending or not response.text.strip():
                 ending = f"was blocked or cut off ({response.ending})" if response.ending else "is empty"
                 raise Failure(f"The reply {ending}.")
-            parse_reply(self._asker.rubric, response.text)
+            self._asker.parse(response.text)
         except TimeoutError:
             return Outcome(usage, timed_out=True), Failure(f"No reply within {seconds:g} s.")
         except ReplyError as error:

@@ -24,6 +24,8 @@ class HostedSettings(Settings):
     max_output_tokens: int = Field(8192, ge=1)
     temperature: float | None = Field(None, ge=0)
     """By default the provider's, since some models accept no other."""
+    part_seconds: float = Field(300, ge=10, le=600)
+    """A longer recording is scored in parts."""
     max_workers: int = Field(8, ge=1)
     prices: dict[str, Prices] = {}
     """By the model's name."""
