@@ -4,7 +4,8 @@ import base64
 import os
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +26,12 @@ def score(calls: int = 200, latency: float = 5) -> None:
         folder, judge = Path(name), f"openai:{MODEL}@{provider.url}"
         os.environ.update(OPENAI_API_KEY=KEY, SC_RAY_CACHE=str(folder / "store"))
         paths = [_call(folder / "many" / f"{n}.wav", 60, n) for n in range(calls)]
-        _call(folder / "hour" / "call.wav", 3600, 0)
+        with ProcessPoolExecutor(
+            1, get_context("spawn")
+        ) as apart:  # A child inherits this one's peak memory.
+            apart.submit(_call, folder / "hour" / "call.wav", 3600, 0).result()
         times = {}
-        for part in ("hour", "many"):
+        for part in ("many", "hour"):
             options = ["--judge", judge, "--agent-channel", "right", "--out", folder / f"{part}.csv"]
             words = [sys.executable, "-m", "sc_ray", "score", folder / part, *options]
             gigabytes, times[part] = timed(

@@ -1,6 +1,7 @@
 """The entry point: a user's mistake becomes one message and a non-zero exit, with no traceback."""
 
 import gc
+import os
 import signal
 import sys
 
@@ -16,5 +17,8 @@ def main() -> None:
     except UserError as error:
         print(f"sc-ray: {error}", file=sys.stderr)
         sys.exit(1)
+    except BrokenPipeError:  # As with `| head`. The flush at exit would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,7 +1,6 @@
 """Measuring single recordings: the measures that need no reference, on the agent's speech, and the call's."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -14,7 +13,7 @@ from sc_ray.measures.faults import flags_text
 from sc_ray.measures.measurer import Measurer, needs
 from sc_ray.measures.stage import analyse_clips
 from sc_ray.measures.survey import Surveyed, survey_items
-from sc_ray.measures.turns import CALL_MEASURES, overlaps
+from sc_ray.measures.turns import CALL_MEASURES, evenly, overlaps
 from sc_ray.runtime.errors import RowError
 from sc_ray.runtime.progress import progress
 from sc_ray.runtime.store import Store
@@ -119,9 +118,5 @@ def _agent_spans(call: Surveyed) -> list[Times]:
             spans[-1][1] = end
         else:
             spans.append([start, end])
-    pieces: list[Times] = []
-    for start, end in spans:
-        first, last = max(0, start - _MARGIN_SECONDS), min(talk.seconds, end + _MARGIN_SECONDS)
-        edges = np.linspace(first, last, int((last - first) // _EXCERPT_SECONDS) + 2).tolist()
-        pieces += pairwise(edges)
-    return pieces
+    padded = (np.reshape(spans, (-1, 2)) + np.array([-1, 1]) * _MARGIN_SECONDS).clip(0, talk.seconds)
+    return [piece for start, end in padded for piece in evenly(start, end, _EXCERPT_SECONDS)]

@@ -1,6 +1,8 @@
 """The first look at a recording to score, which every judge shares: its turns and its signal check."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +13,8 @@ from pydantic import BaseModel
 from sc_ray.data.calls import Item, Times, sides_of
 from sc_ray.data.pairs import hash_clips
 from sc_ray.measures.faults import Flag, signal_flags
+from sc_ray.measures.measurer import analyser
+from sc_ray.measures.pauses import SPEECH
 from sc_ray.measures.stage import spread
 from sc_ray.measures.turns import CALL_MEASURES, Talk, turns_of
 from sc_ray.runtime.errors import RowError
@@ -18,7 +22,8 @@ from sc_ray.runtime.store import Store
 
 _SURVEYS = "survey-1"
 """The name in the store. Change it whenever the results would change."""
-_WORTH_RAY_ITEMS = 1000
+_MOST_THREADS = 8
+_WORTH_RAY_ITEMS = 10_000
 
 
 class Survey(BaseModel):
@@ -76,11 +81,15 @@ def survey_items(items: Sequence[Item], as_stage: bool) -> list[Surveyed | RowEr
 
 
 def _surveys(items: Sequence[Item]) -> list[tuple[str, Survey]]:
-    results = []
-    for item in items:
+    def attempt(item: Item) -> tuple[str, Survey] | None:
         with suppress(RowError):
-            results.append((item.digest, _survey(item)))
-    return results
+            return item.digest, _survey(item)
+        return None
+
+    if items:
+        analyser(SPEECH.name)  # Once, before the threads need it.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        return list(filter(None, pool.map(attempt, items)))
 
 
 def _survey(item: Item) -> Survey:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from sc_ray.data.calls import Times
-from sc_ray.data.recording import Voice
+from sc_ray.data.recording import BLOCK_SECONDS, Voice
 from sc_ray.measures.measurer import analyser
 from sc_ray.measures.pauses import SPEECH
 
+_MARGIN_SECONDS = 0.3
 _PAUSE_SECONDS = 0.5
 """A shorter silence does not end a turn."""
 _BACKCHANNEL_SECONDS = 1
@@ -17,17 +19,18 @@ _BACKCHANNEL_SECONDS = 1
 
 
 def turns_of(voice: Voice) -> np.ndarray:
-    """The detector hears speech at any level, so the faint echo of the other side is ruled out by level."""
+    """The detector hears only the loud stretches. It is slow, and would take a faint echo for speech."""
+    loud = np.reshape(voice.utterances, (-1, 2)) / voice.rate + [-_MARGIN_SECONDS, _MARGIN_SECONDS]
     spans = [np.zeros((0, 2))]
-    for start, stop in voice.recording.blocks():
-        if voice.is_speech[start // voice.hop : stop // voice.hop + 1].any():
-            samples = voice.mono(start / voice.rate, stop / voice.rate)
-            if samples.any():
-                spans.append(analyser(SPEECH.name)(samples)["spans"] + start / voice.rate)
-    found = np.concatenate(spans)
-    hops = (found * voice.rate / voice.hop).astype(int)
-    is_loud = np.array([voice.is_speech[first : last + 1].any() for first, last in hops], bool)
-    return merged(found[is_loud], _PAUSE_SECONDS)
+    for first, last in merged(loud.clip(0, voice.recording.seconds)):
+        for start, stop in evenly(first, last, BLOCK_SECONDS):
+            if (samples := voice.mono(start, stop)).any():
+                spans.append(analyser(SPEECH.name)(samples)["spans"] + start)
+    return merged(np.concatenate(spans), _PAUSE_SECONDS)
+
+
+def evenly(start: float, end: float, most: float) -> list[Times]:
+    return list(pairwise(np.linspace(start, end, int((end - start) // most) + 2).tolist()))
 
 
 def merged(spans: np.ndarray, gap: float = 0) -> np.ndarray:
