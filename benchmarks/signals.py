@@ -6,6 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 import sc_ray
+from benchmarks.calls import write_call
+from sc_ray.data.audio import Clip
 from sc_ray.data.calls import items_of
 from sc_ray.data.items import read_recordings
 from sc_ray.measures.faults import flags_text
@@ -22,7 +24,15 @@ def signals(folder: Path, *, damaged: int = 100, seed: int = 1) -> None:
             f"{name}/items.csv", index=False
         )
         sc_ray.degrade(f"{name}/items.csv", f"{name}/out", overrides=[f"degrade.seed={seed}"])
-        copies = _flagged(read_recordings(f"{name}/out/items.csv").query("defect != ''"))
+        copies = read_recordings(f"{name}/out/items.csv").query("defect != ''")
+        clipped = copies[copies.defect == "clipping"]
+        phoned = [
+            str(write_call(Path(name, f"{n}.wav"), Clip(path, path).samples(), rate=8000, codec="pcm_mulaw"))
+            for n, path in enumerate(clipped.audio)
+        ]
+        copies = _flagged(
+            pd.concat([copies, clipped.assign(audio=phoned, defect="clipping, then a phone line")])
+        )
     found = pd.DataFrame(
         {fault: copies["flags"].str.contains(fault) for fault in ("clipping", "dead_air", "truncation")}
     )

@@ -93,6 +93,11 @@ def test_the_signal_check_finds_each_defect_at_its_time_and_nothing_else(tmp_pat
     assert is_checked.sum() == 9
 
 
+def test_clipping_is_still_found_after_a_phone_line(tmp_path):
+    write_call(tmp_path / "a.wav", track(6, {2: 1}).clip(-0.08, 0.08), rate=8000, codec="pcm_mulaw")
+    assert measured(tmp_path)["flags"]["a"].startswith("clipping 2.")
+
+
 @pytest.mark.parametrize("hz", [100, 440, 1000])
 def test_a_beep_is_not_clipping(tmp_path, hz):
     write_call(

@@ -8,6 +8,7 @@ import pandas as pd
 from sc_ray.data.pairs import parse_split
 from sc_ray.data.tables import (
     BLANKS,
+    FORMATS,
     TableError,
     column_name,
     locator,
@@ -88,6 +89,8 @@ def read_recordings(path: Location, agent_channel: str | None = None) -> pd.Data
 
 
 def _rows_of(path: Location) -> pd.DataFrame:
+    if storage.suffix(path) not in FORMATS:
+        raise UserError(f"{path} is neither a folder of audio nor a table ({', '.join(FORMATS)}).")
     table, locate = read_table(path, keys=["item_id"]), locator(path)
     require_columns(table, ["item_id"], path)
     return table.assign(**{name: table[name].map(locate) for name in AUDIO_COLUMNS if name in table})

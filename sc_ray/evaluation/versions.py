@@ -91,7 +91,8 @@ def _change(
     if min(len(new), len(old)) < settings.least_calls or not freedom:
         return Change(difference=difference)
     error = _standard_error(new, old)
-    interval = _around(difference, _student(freedom, 0.975) * error)
+    # Calls that are all alike say nothing of how far others could differ.
+    interval = _around(difference, _student(freedom, 0.975) * error) if error else None
     if kind == "measure":
         return Change(difference=difference, interval=interval, finding="not judged")
     # Bonferroni's correction: with ten figures at 95% each, an unchanged agent would fail one week in five.

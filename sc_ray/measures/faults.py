@@ -6,11 +6,12 @@ import numpy as np
 from pydantic import BaseModel
 
 from sc_ray.data.recording import Voice
-from sc_ray.measures.turns import Talk, merged, overlaps
+from sc_ray.measures.turns import Talk, is_within, merged, overlaps
 
 DEAD_AIR_SECONDS = 5
 _MOST_LISTED = 50
 _FLAT_TOPS = 4
+_CROWDING = 1
 _CLIPPING_GAP_SECONDS = 2
 _TICK_SECONDS = 0.01
 _LOUD_DB, _SPEECH_DB, _UNFADED_DB, _AUDIBLE_DB, _MUTE_DB = -12, -20, -25, -35, -55
@@ -39,7 +40,7 @@ def signal_flags(agent: Voice, talk: Talk) -> list[Flag]:
     silences = talk.silences()
     dropouts, cuts = _breaks(agent, talk)
     spans = {
-        "clipping": _clipped(agent),
+        "clipping": _clipped(agent, talk.agent),
         "dead_air": merged(np.r_[dropouts, silences[np.diff(silences)[:, 0] >= DEAD_AIR_SECONDS]]),
         "truncation": cuts,
     }
@@ -51,14 +52,26 @@ def signal_flags(agent: Voice, talk: Talk) -> list[Flag]:
     return sorted(flags, key=lambda flag: flag.start)
 
 
-def _clipped(voice: Voice) -> np.ndarray:
-    times = [np.zeros((0, 2))]
+def _clipped(voice: Voice, turns: np.ndarray) -> np.ndarray:
+    found = [np.zeros((0, 2))]
     for start, stop in voice.recording.blocks():
+        is_speech = is_within(np.arange(start, stop) / voice.rate, turns)
         for channel in voice.read(start, stop).T:
-            for samples in (channel, -channel):
-                if samples.max() > voice.peak / 4 and len(tops := _flat_tops(samples)) >= _FLAT_TOPS:
-                    times.append((tops + start) / voice.rate)
-    return merged(np.concatenate(times), _CLIPPING_GAP_SECONDS)
+            tops = [_flat_tops(samples) for samples in (channel, -channel) if samples.max() > voice.peak / 4]
+            found += [start + each for each in tops if len(each) >= _FLAT_TOPS]
+            if is_speech.sum() >= voice.rate / 2:
+                found.append(start + _crowded_tops(np.abs(channel - channel.mean()) * is_speech))
+    return merged(np.concatenate(found) / voice.rate, _CLIPPING_GAP_SECONDS)
+
+
+def _crowded_tops(sizes: np.ndarray) -> np.ndarray:
+    """Coding and resampling round off flat tops, but leave the samples crowded near the peak.
+
+    In speech the top quarter of the range holds about 0.3 times as many as the quarter below.
+    """
+    peak = np.quantile(sizes[sizes > 0], 0.995) if sizes.any() else 0
+    is_top = sizes > 0.75 * peak
+    return _runs(is_top & (is_top.sum() > _CROWDING * ((sizes > 0.5 * peak) & ~is_top).sum()))
 
 
 def _flat_tops(samples: np.ndarray) -> np.ndarray:

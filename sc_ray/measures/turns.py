@@ -46,7 +46,7 @@ def overlaps(turns: np.ndarray, start: float, end: float) -> bool:
     return bool(((turns[:, 0] < end) & (turns[:, 1] > start)).any())
 
 
-def _is_within(times: np.ndarray, turns: np.ndarray) -> np.ndarray:
+def is_within(times: np.ndarray, turns: np.ndarray) -> np.ndarray:
     return np.searchsorted(turns.ravel(), times, side="right") % 2 == 1
 
 
@@ -74,12 +74,12 @@ class Talk:
     def crosstalk(self) -> np.ndarray:
         edges = np.unique([*self.agent.ravel(), *self.caller.ravel()])
         spans = np.stack([edges[:-1], edges[1:]], axis=1)
-        return spans[_is_within(spans[:, 0], self.agent) & _is_within(spans[:, 0], self.caller)]
+        return spans[is_within(spans[:, 0], self.agent) & is_within(spans[:, 0], self.caller)]
 
     def stops(self) -> np.ndarray:
         """From each time that the caller cuts in until the agent stops."""
         starts = self.caller[_lengths(self.caller) >= _BACKCHANNEL_SECONDS, 0]
-        starts = starts[_is_within(starts, self.agent)]
+        starts = starts[is_within(starts, self.agent)]
         return np.stack([starts, self.agent[np.searchsorted(self.agent[:, 1], starts, "right"), 1]], axis=1)
 
     def parts(self, most: float) -> list[Times]:
