@@ -107,7 +107,7 @@ def _score(measurer: Measurer, call: Surveyed, line: Line, values: dict[str, flo
     sentences = [_sentence(term, values[term.measure], total > 0) for term in strongest]
     spots = (worst_spot(measurer, call, term.measure) for term in strongest if total < 0)
     return Score(
-        score=round(float(line.score(total)), 3),
+        score=round(float(line.score(total)), 2),
         rationale=" ".join([*sentences, next(filter(None, spots), "")]).strip() or "No measure stands out.",
     )
 

@@ -12,7 +12,7 @@ from sc_ray.measures.turns import CALL_MEASURES
 
 class Score(BaseModel):
     score: float | None
-    """None where the scale does not apply."""
+    """None where the scale does not apply. We round to two decimals, since "4,125" could be thousands."""
     rationale: str
 
 
@@ -27,7 +27,8 @@ class Scorecard(BaseModel):
     error: str = ""
 
     def with_signal(self, call: Surveyed) -> "Scorecard":
-        signal = {"flags": call.survey.flags, "call": call.call_measures, "seconds": call.survey.seconds}
+        seconds = round(call.survey.seconds, 2)
+        signal = {"flags": call.survey.flags, "call": call.call_measures, "seconds": seconds}
         return self.model_copy(update=signal)
 
 

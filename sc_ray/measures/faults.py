@@ -11,7 +11,6 @@ from sc_ray.measures.turns import Talk, is_within, merged, overlaps
 DEAD_AIR_SECONDS = 5
 _MOST_LISTED = 50
 _FLAT_TOPS = 4
-_CROWDING = 1
 _CLIPPING_GAP_SECONDS = 2
 _TICK_SECONDS = 0.01
 _LOUD_DB, _SPEECH_DB, _UNFADED_DB, _AUDIBLE_DB, _MUTE_DB = -12, -20, -25, -35, -55
@@ -70,8 +69,8 @@ def _crowded_tops(sizes: np.ndarray) -> np.ndarray:
     In speech the top quarter of the range holds about 0.3 times as many as the quarter below.
     """
     peak = np.quantile(sizes[sizes > 0], 0.995) if sizes.any() else 0
-    is_top = sizes > 0.75 * peak
-    return _runs(is_top & (is_top.sum() > _CROWDING * ((sizes > 0.5 * peak) & ~is_top).sum()))
+    below, top = np.histogram(sizes, peak * np.array([0.5, 0.75, 1]))[0]
+    return _runs((sizes > 0.75 * peak) & (top > below))
 
 
 def _flat_tops(samples: np.ndarray) -> np.ndarray:

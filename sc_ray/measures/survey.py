@@ -51,7 +51,7 @@ class Surveyed:
     def call_measures(self) -> dict[str, float]:
         """Those of the events that the call has. One track cannot say who speaks, so it gets none."""
         values = {name: each.compute(self.talk) for name, each in CALL_MEASURES.items() if self.has_sides}
-        return {name: round(value, 3) for name, value in values.items() if np.isfinite(value)}
+        return {name: float(f"{value:.3g}") for name, value in values.items() if np.isfinite(value)}
 
 
 def survey_items(items: Sequence[Item], as_stage: bool) -> list[Surveyed | RowError]:

@@ -38,7 +38,7 @@ def _joined(parts: Sequence[Times], ratings: Sequence[Rating]) -> Score:
         int(np.nanargmin(scores)),
     )
     rationale = f"{_where(parts[worst])}{scores[worst]:g}, the lowest. {ratings[worst].rationale}"
-    return Score(score=round(mean, 3), rationale=rationale)
+    return Score(score=round(mean, 2), rationale=rationale)
 
 
 def _where(times: Times) -> str:
