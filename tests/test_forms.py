@@ -14,6 +14,12 @@ async def echo(request: Request):
     return [{clip.name: clip.source for clip in pair.clips.values()}, pair.texts, pair.metrics]
 
 
+@app.post("/item")
+async def echo_item(request: Request):
+    item = await forms.read_item(request)
+    return [item.audio.name, item.agent_channel, item.text]
+
+
 def test_a_form_becomes_a_pair_without_names_of_files_or_systems():
     cells = {"target_text": "Hi", "system_a": "one", "metric_x_a": "1", "metric_x_b": "2.5", "reference": ""}
     assert TestClient(app).post("/", files=CLIPS, data=cells).json() == [
@@ -21,6 +27,15 @@ def test_a_form_becomes_a_pair_without_names_of_files_or_systems():
         {"text_a": "Hi", "text_b": "Hi"},
         {"metric_x": [1, 2.5]},
     ]
+
+
+def test_a_form_becomes_an_item_whose_audio_cannot_be_a_path():
+    client, call = TestClient(app), [("audio", ("v2.wav", b"aaa"))]
+    cells = {"agent_channel": "Right", "system": "v2", "text": " Hi "}
+    assert client.post("/item", files=call, data=cells).json() == ["audio", "right", "Hi"]
+    for name, cause in {"caller_audio": "must be an uploaded file", "agent_channel": "left, right"}.items():
+        response = client.post("/item", files=call, data={name: "clips/private.wav"})
+        assert (response.status_code, cause in response.json()["detail"]) == (422, True)
 
 
 @pytest.mark.parametrize(

@@ -191,6 +191,11 @@ def test_one_track_gets_only_the_scales_that_need_no_turns(rated):
     )
 
 
+def test_a_long_recording_without_speech_gets_no_score(rated):
+    with pytest.raises(UserError, match="No speech was found"):
+        sc_ray.load_judge(rated / "judge").score((np.random.default_rng(0).normal(0, 0.1, 70 * RATE), RATE))
+
+
 def test_each_kind_of_judge_refuses_the_other_job(rated, calibrated):
     with pytest.raises(UserError, match="cannot compare a pair"):
         sc_ray.load_judge(rated / "judge").compare(speech("line01"), speech("line02"))

@@ -68,11 +68,11 @@ class ScaledJudge(Judge):
         return cards
 
     def _scores(self, measurer: Measurer, call: Surveyed, lines: dict[str, Line | str]) -> dict[str, Score]:
-        if not (names := _measures(lines)):
+        values = item_values(measurer, call, names := _measures(lines))
+        if not names:
             raise RowError(
                 f"No scale of this judge applies to {call.item.audio.name}. {next(iter(lines.values()))}"
             )
-        values = item_values(measurer, call, names)
         return {
             name: Score(score=None, rationale=line)
             if isinstance(line, str)
@@ -100,7 +100,8 @@ def _measures(lines: dict[str, Line | str]) -> list[str]:
 
 def _score(measurer: Measurer, call: Surveyed, line: Line, values: dict[str, float]) -> Score:
     """The rationale has the two measures that moved the score most, and where to listen if it fell."""
-    terms = [term for term in line.terms if term.measure in values]
+    if not (terms := [term for term in line.terms if term.measure in values]):
+        return Score(score=None, rationale=f"The recording has no {' or '.join(line.measures)} to go by.")
     effects = np.array([term.effect(values[term.measure]) for term in terms])
     total = effects.sum()
     strongest = [terms[n] for n in np.argsort(-effects * np.sign(total))[:2] if effects[n] * total > 0]
