@@ -48,6 +48,13 @@ class JudgeReplica:
             return [Scorecard(error=str(error))] * len(items)
 
 
+# `serve.ingress` pickles the routes at once, so what they call must be defined above them.
+def _answered(result: Result) -> Result:
+    if result.error:
+        raise HTTPException(422, result.error)
+    return result
+
+
 @serve.deployment(max_ongoing_requests=256, ray_actor_options={"num_cpus": 0}, logging_config=_QUIET)
 @serve.ingress(api)
 class Front:
@@ -75,12 +82,6 @@ class Front:
                 404, f"There is no judge {name!r}. The judges are: {', '.join(self._judges)}."
             )
         return self._judges[name]
-
-
-def _answered(result: Result) -> Result:
-    if result.error:
-        raise HTTPException(422, result.error)
-    return result
 
 
 def application(judges: Mapping[str, Judge], threads: int, gpus: int) -> serve.Application:
