@@ -10,7 +10,7 @@ from sc_ray.data.pairs import Pair
 from sc_ray.judges.judge import Judge, Judgment
 from sc_ray.judges.scoring import Score, Scorecard
 from sc_ray.measures.catalogue import MEASURES, phrase, require_known
-from sc_ray.measures.items import analyse_items, applies, item_values, worst_spot
+from sc_ray.measures.items import analyse_items, applicable, item_values, worst_spot
 from sc_ray.measures.measurer import Measurer, analyser
 from sc_ray.measures.pauses import SPEECH
 from sc_ray.measures.survey import Surveyed
@@ -85,12 +85,12 @@ def _line_for(fit: ScaleFit, call: Surveyed) -> Line | str:
     """Or the reason why there is none."""
     if fit.needs and fit.needs not in call.call_measures:
         return f"Listeners do not score this on a call with no {fit.needs.replace('_', ' ')}."
+    usable = applicable((name for line in fit.lines for name in line.measures), call)
     for line in fit.lines:
-        if all(applies(name, call) for name in line.measures):
+        if usable.issuperset(line.measures):
             return line
-    lacking = [
-        name for name in min(fit.lines, key=lambda line: len(line.terms)).measures if not applies(name, call)
-    ]
+    smallest = min(fit.lines, key=lambda line: len(line.terms))
+    lacking = [name for name in smallest.measures if name not in usable]
     return f"It takes {', '.join(lacking)}. Give the text, language or two sides that it was calibrated with."
 
 

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from sc_ray.data.recording import Voice
-from sc_ray.measures.turns import Talk, is_within, merged, overlaps
+from sc_ray.measures.signals import is_within
+from sc_ray.measures.turns import Talk, merged, overlaps
 
 DEAD_AIR_SECONDS = 5
 _MOST_LISTED = 50

@@ -1,6 +1,6 @@
 """Measuring single recordings: the measures that need no reference, on the agent's speech, and the call's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 import numpy as np
@@ -37,10 +37,13 @@ def excerpts_of(call: Surveyed) -> list[Pair]:
     return [Pair("", dict.fromkeys(CANDIDATES, Excerpt.cut(call.item, times)), texts) for times in spans]
 
 
-def applies(name: str, call: Surveyed) -> bool:
-    if name in CALL_MEASURES:
-        return call.has_sides
-    return any(map(MEASURES[name].applies, excerpts_of(call)[:1]))
+def applicable(names: Iterable[str], call: Surveyed) -> set[str]:
+    first = excerpts_of(call)[:1]
+    return {
+        name
+        for name in names
+        if (call.has_sides if name in CALL_MEASURES else any(map(MEASURES[name].applies, first)))
+    }
 
 
 def analyse_items(wanted: Sequence[tuple[Surveyed, Sequence[str]]], store: Store) -> None:

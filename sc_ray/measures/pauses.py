@@ -4,7 +4,7 @@ import numpy as np
 
 from sc_ray.data.audio import RATE
 from sc_ray.measures.measure import Analyser, Analysis, Arrays, Heard, Measure
-from sc_ray.measures.signals import at_level
+from sc_ray.measures.signals import at_level, is_within
 
 
 def _load() -> Analyser:
@@ -38,7 +38,7 @@ def _letters_per_second(heard: Heard) -> float | None:
 
 def _speaking(spans: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     """Whether there is speech at each fraction of the way from its start to its end."""
-    return np.searchsorted(spans.ravel(), spans[0, 0] + fractions * np.ptp(spans), side="right") % 2 == 1
+    return is_within(spans[0, 0] + fractions * np.ptp(spans), spans)
 
 
 def _pause_mismatch(heard: Heard) -> float | None:

@@ -46,3 +46,8 @@ def standardised(samples: np.ndarray) -> np.ndarray:
 def embedding_cosine(heard: Heard) -> float:
     ours, theirs = heard.clip["embedding"], heard.reference["embedding"]
     return float(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs)))
+
+
+def is_within(times: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """`spans` are rows of a start and an end, in order and apart."""
+    return np.searchsorted(spans.ravel(), times, side="right") % 2 == 1

@@ -10,6 +10,7 @@ from sc_ray.data.calls import Times
 from sc_ray.data.recording import BLOCK_SECONDS, Voice
 from sc_ray.measures.measurer import analyser
 from sc_ray.measures.pauses import SPEECH
+from sc_ray.measures.signals import is_within
 
 _MARGIN_SECONDS = 0.3
 _PAUSE_SECONDS = 0.5
@@ -44,10 +45,6 @@ def merged(spans: np.ndarray, gap: float = 0) -> np.ndarray:
 
 def overlaps(turns: np.ndarray, start: float, end: float) -> bool:
     return bool(((turns[:, 0] < end) & (turns[:, 1] > start)).any())
-
-
-def is_within(times: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    return np.searchsorted(turns.ravel(), times, side="right") % 2 == 1
 
 
 @dataclass(frozen=True)

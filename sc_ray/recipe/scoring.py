@@ -11,7 +11,6 @@ from sc_ray.data.scores import people_in, read_scores, require_items
 from sc_ray.data.splits import group_keys, split_items
 from sc_ray.data.tables import is_among, write_table
 from sc_ray.evaluation.audit.ratings import require_within, scale_of
-from sc_ray.judges.hosted.endpoint import is_hosted
 from sc_ray.judges.hosted.judge import HostedJudge
 from sc_ray.judges.hosted.settings import Usage
 from sc_ray.judges.judge import Judge
@@ -68,12 +67,11 @@ def estimate_scoring(
 ) -> Usage:
     """The tokens and cost of `score` with these arguments, less what is stored. Nothing is sent."""
     rater, asked = _prepare(items, judge, split, agent_channel, runs, load_config(config, overrides))
-    calls = survey_items(asked, as_stage=True) if is_hosted(judge) else []
+    hosted = HostedJudge.require(rater)
+    calls = survey_items(asked, as_stage=True)
     if errors := [str(call) for call in calls if not isinstance(call, Surveyed)]:
         note(f"{len(errors)} recordings cannot be scored, and are not counted. The first: {errors[0]}")
-    usage = HostedJudge.require(rater).estimate_scoring(
-        [each for each in calls if isinstance(each, Surveyed)], runs
-    )
+    usage = hosted.estimate_scoring([each for each in calls if isinstance(each, Surveyed)], runs)
     sides_of.cache_clear()
     return usage
 
