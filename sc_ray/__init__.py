@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from sc_ray.recipe.monitor import monitor
     from sc_ray.recipe.run import run
     from sc_ray.recipe.scoring import calibrate_scores, estimate_scoring, score
+    from sc_ray.recipe.serving import serve, serve_application
     from sc_ray.runtime.errors import UserError
-    from sc_ray.serving.server import serve
 
 # These libraries report to their makers, even when every model is cached, unless these are set first.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -50,6 +50,7 @@ __all__ = [
     "run",
     "score",
     "serve",
+    "serve_application",
 ]
 _MODULES = {
     "UserError": "runtime.errors",
@@ -65,7 +66,7 @@ _MODULES = {
     "monitor": "recipe.monitor",
     "run": "recipe.run",
     **dict.fromkeys(("calibrate_scores", "estimate_scoring", "score"), "recipe.scoring"),
-    "serve": "serving.server",
+    **dict.fromkeys(("serve", "serve_application"), "recipe.serving"),
     **dict.fromkeys(("calibrate", "measure"), "recipe.commands"),
     **dict.fromkeys(("estimate", "judge", "label"), "recipe.judging"),
 }

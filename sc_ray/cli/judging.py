@@ -1,6 +1,6 @@
 """The commands that ask a judge."""
 
-import threading
+from functools import partial
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -122,8 +122,10 @@ def compare(
     Example: sc-ray compare a.wav b.wav --reference original.wav --judge my-judge
     """
     from sc_ray.cli.printing import print_judgment
+    from sc_ray.recipe.config import load_config
 
-    judgment = _opened(judge, verdicts_only, config, overrides).compare(
+    opened = load_config(config, overrides or ()).judge(judge)
+    judgment = (opened.verdicts_only() if verdicts_only else opened).compare(
         a,
         b,
         reference,
@@ -146,30 +148,22 @@ def serve(
     /,
     *,
     port: int = 8000,
+    host: Annotated[str, Parameter(help="Any address but loopback needs SC_RAY_API_KEY.")] = "127.0.0.1",
+    watch: Annotated[bool, Parameter(help="Replace a judge when its folder gets a new one.")] = False,
     verdicts_only: VerdictsOnly = False,
     config: ConfigFile = None,
     overrides: Overrides = None,
 ) -> None:
-    """Serve judges over HTTP on this machine, until Ctrl-C. The first is the default.
+    """Serve judges over HTTP, with a page to try them on, until Ctrl-C. The first is the default.
 
     Example: sc-ray serve runs/demo/judge --port 8000
     """
-    named = {}
-    for argument in judges:
-        name, _, folder = argument.partition("=")
-        if not folder or "/" in name:
-            name, folder = "", argument
-        opened = _opened(folder, verdicts_only, config, overrides)
-        if (name := name or opened.name) in named:
-            raise UserError(f"Two judges are named {name!r}. Give each a name, as in new={folder}.")
-        named[name] = opened
-    with sc_ray.serve(named, port) as url:
-        print(f"Serving {', '.join(named)} at {url}/v1/compare and /v1/score", flush=True)
-        threading.Event().wait()
-
-
-def _opened(judge: str, verdicts_only: bool, config: str | None, overrides: list[str] | None) -> Any:
     from sc_ray.recipe.config import load_config
+    from sc_ray.recipe.serving import serve_forever
 
-    opened = load_config(config, overrides or ()).judge(judge)
-    return opened.verdicts_only() if verdicts_only else opened
+    named = []
+    for argument in judges:
+        name, _, source = argument.partition("=")
+        named.append((name, source) if source and "/" not in name else ("", argument))
+    settings = load_config(config, overrides or ())
+    serve_forever(named, (host, port), settings, verdicts_only, watch, partial(print, flush=True))

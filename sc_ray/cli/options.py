@@ -8,7 +8,9 @@ Pairs = Annotated[str, Parameter(help="The pairs table.")]
 Items = Annotated[str, Parameter(help="The items table, or a folder of audio.")]
 Votes = Annotated[str, Parameter(help="The listeners' votes.")]
 SplitVotes = Annotated[str | None, Parameter(help="The listeners' votes, if the pairs have no split column.")]
-Judge = Annotated[str, Parameter(help="A judge's folder, gemini:MODEL or openai:MODEL[@URL].")]
+Judge = Annotated[
+    str, Parameter(help="A judge's folder, a server's URL, gemini:MODEL or openai:MODEL[@URL].")
+]
 Hints = Annotated[
     str | None, Parameter(help="A judge's folder, whose probabilities a hosted judge is shown.")
 ]

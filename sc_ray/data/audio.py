@@ -80,6 +80,16 @@ class Clip:
             if _file_digest(file) != self.digest:
                 raise RowError(f"{self.name} changed while it was being read. Run the command again.")
 
+    def as_file(self, most_bytes: int) -> bytes:
+        """The start of its file, undecoded. An array becomes a WAV that loses nothing."""
+        from scipy.io import wavfile
+
+        if isinstance(self.source, tuple):
+            wavfile.write(buffer := io.BytesIO(), self.source[1], self._from_array(*self.source))
+            return buffer.getvalue()[:most_bytes]
+        with self._opened() as file:
+            return file.read(most_bytes)
+
     @contextmanager
     def _opened(self) -> Iterator[BinaryIO]:
         if self.source == "":

@@ -6,17 +6,11 @@ from collections.abc import Callable
 import pandas as pd
 from pydantic import BaseModel
 
+from sc_ray.rubric.cited import ANOTHER_CLIP, SIDE, cited_times
 from sc_ray.rubric.mirror import QUOTE
 
 _TEXTS = ["source_text", "target_text", "text_a", "text_b"]
 _SLACK_SECONDS = 0.1
-_NUMBER, _UNIT = r"(?:\d+:[0-5]\d(?:\.\d+)?|\d+(?:\.\d+)?)", r" ?(?:s|secs?|seconds?)\b"
-_TIME = re.compile(
-    rf"\b(?i:at|around|near|from|between|after|until) (?:about |around |roughly |the )?"
-    rf"(?:{_NUMBER}(?:{_UNIT})?(?: to | and | ?[-\u2013] ?))?"
-    rf"({_NUMBER}(?={_UNIT}(?! (?:per|of|a) ))|\d+:[0-5]\d)"
-)
-_SIDE = re.compile(r"\b(B|(?<=[a-z,] )A|A(?=['\u2019]s| (?:is|has|\w+[^s]s) )|[Rr]eference)\b")
 _GOOD = r"(?:\w+ly |much |far )?(?:better|best|superior|preferable|preferred|the (?:winner|better))\b"
 _WINS = re.compile(
     rf"\b([AB]) (?:wins|(?:is|sounds|does) {_GOOD})|\b(?:prefers?|favou?rs?) (?:\w+ )?([AB])\b"
@@ -25,7 +19,6 @@ _LOSES = re.compile(r"\b([AB]) (?:loses|(?:is|sounds|does) (?:\w+ly |much |far )
 _EVEN = re.compile(r"\bneither is better|\bno (?:audible |meaningful )?difference|\bindistinguishable", re.I)
 _HEDGED = re.compile(r"\b(?:but|although|though|however|while|yet|not|if|except)\b|n't\b|;", re.I)
 _DENIED = re.compile(r"\b(?:neither|nor|no|nothing|cannot)\b", re.I)
-_ANOTHER_CLIP = re.compile(r"\b(?:reference|original|source|other|both)\b", re.I)
 # After these words, quotation marks hold an impression or a mispronunciation, and not the script.
 _NO_QUOTE = re.compile(rf"\b(?:as|like|more|less|too|an?|sounds?|is|slightly) (?:{QUOTE})")
 
@@ -91,15 +84,9 @@ def overshoots(text: str, seconds: dict[str, float]) -> bool | None:
     """A time belongs to the one clip that its sentence names, or else to the longest."""
     known = {column: length for column, length in seconds.items() if length > 0}
     results = []
-    for sentence in re.split(r"(?<=[.!?]) ", re.sub(QUOTE, "", text)) if known else ():
-        named = {
-            "reference" if len(word) > 1 else f"candidate_{word.lower()}" for word in _SIDE.findall(sentence)
-        }
-        named |= {"reference"} if _ANOTHER_CLIP.search(sentence) and named else set()
-        length = known.get(named.pop() if len(named) == 1 else "", max(known.values()))
-        for time in _TIME.findall(sentence):
-            minutes, _, rest = time.rpartition(":")
-            results.append(60 * int(minutes or 0) + float(rest) > length + _SLACK_SECONDS)
+    for time in cited_times(text) if known else ():
+        length = known.get(time.clips[0] if len(time.clips) == 1 else "", max(known.values()))
+        results.append(time.end > length + _SLACK_SECONDS)
     return any(results) if results else None
 
 
@@ -108,6 +95,6 @@ def contradicts(text: str, verdict: str) -> bool | None:
     stated = {a or b for a, b in _WINS.findall(text)} | {"AB"[side == "A"] for side in _LOSES.findall(text)}
     if _DENIED.search(text):
         stated = set()
-    if _EVEN.search(text) and not (_SIDE.search(text) or _ANOTHER_CLIP.search(text)):
+    if _EVEN.search(text) and not (SIDE.search(text) or ANOTHER_CLIP.search(text)):
         stated = {"Tie"}
     return None if len(stated) != 1 or _HEDGED.search(text) else stated != {verdict}

@@ -14,6 +14,7 @@ from sc_ray.data.pairs import Pair, hash_clips
 from sc_ray.evaluation.agreement import Agreement
 from sc_ray.judges.evidence import Locate, explain
 from sc_ray.judges.judge import Judge, Judgment, Verdict
+from sc_ray.judges.profile import Profile, version_of
 from sc_ray.measures.catalogue import MEASURES, require_known
 from sc_ray.measures.measurer import Measurer, Values, analyser, needs_with_check
 from sc_ray.measures.stage import analyse_clips
@@ -39,13 +40,20 @@ class CalibratedCard(BaseModel):
 
 class CalibratedJudge(Judge):
     def __init__(self, card: CalibratedCard) -> None:
-        self.name, self.rubric = card.name, card.rubric
+        self.name, self.rubric, self._card = card.name, card.rubric, card
         self._fits = card.calibration.dimensions
         names = {name for fit in self._fits.values() for mapping in fit.mappings for name in mapping.measures}
         require_known(
             measures := [name for name in names if name in MEASURES or not name.startswith("metric_")]
         )
         self._listens = bool(measures) or not names
+
+    @property
+    def profile(self) -> Profile:
+        card = self._card
+        return Profile(
+            name=self.name, kind=card.kind, version=version_of(card), rubric=self.rubric, dev=card.dev
+        )
 
     def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
         measurer = Measurer(Store.default())

@@ -14,6 +14,7 @@ from sc_ray.data.items import channel_named
 from sc_ray.data.pairs import Pair, texts_of
 from sc_ray.data.predictions import SWAPPED
 from sc_ray.data.votes import COLUMNS
+from sc_ray.judges.profile import Profile
 from sc_ray.judges.scoring import Scorecard
 from sc_ray.measures.survey import Surveyed, survey_items
 from sc_ray.rubric.rubric import CHOICES, Choice, Rubric
@@ -40,6 +41,10 @@ class Judgment(BaseModel):
     summary: str = ""
     """About the reference."""
     error: str = ""
+
+    def without_prose(self) -> "Judgment":
+        verdicts = {name: item.model_copy(update={"rationale": ""}) for name, item in self.verdicts.items()}
+        return self.model_copy(update={"verdicts": verdicts, "summary": ""})
 
     def mirrored(self) -> "Judgment":
         """A judgment of the swapped pair, with A and B named as in the pair itself."""
@@ -76,6 +81,10 @@ class Judge(ABC):
     name: str
     """The `rater` of its votes."""
     rubric: Rubric
+
+    @property
+    @abstractmethod
+    def profile(self) -> Profile: ...
 
     @abstractmethod
     def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:

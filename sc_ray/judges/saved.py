@@ -9,6 +9,7 @@ from sc_ray.judges.hosted.endpoint import Endpoint, is_hosted
 from sc_ray.judges.hosted.judge import HostedJudge
 from sc_ray.judges.hosted.settings import HostedSettings, Usage
 from sc_ray.judges.judge import Judge
+from sc_ray.judges.remote import RemoteJudge, is_remote
 from sc_ray.judges.scaled import ScaledCard, ScaledJudge
 from sc_ray.judges.trained import TrainedCard, TrainedJudge
 from sc_ray.model.base import Weights
@@ -34,11 +35,13 @@ def load_judge(
     bill: Usage | None = None,
     generation: GenerationSettings | None = None,
 ) -> Judge:
-    """Open a judge's folder, local or at a URI, or `gemini:MODEL` or `openai:MODEL[@URL]`.
+    """Open a judge's folder, local or at a URI, a server's URL, `gemini:MODEL` or `openai:MODEL[@URL]`.
 
     `rubric`, `hosted` and `bill` are for a hosted judge, which has no rubric of its own and adds its usage to
     `bill`. `generation` is for a trained one.
     """
+    if is_remote(judge):
+        return RemoteJudge.connect(str(judge))
     if is_hosted(judge):
         endpoint = Endpoint.parse(str(judge))
         return HostedJudge(endpoint, rubric, hosted or HostedSettings(), bill or Usage())

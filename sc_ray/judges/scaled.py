@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from sc_ray.calibration.scales import Line, ScaleCalibration, ScaleFit, Term
 from sc_ray.data.pairs import Pair
 from sc_ray.judges.judge import Judge, Judgment
+from sc_ray.judges.profile import Profile, ScaleFigures, version_of
 from sc_ray.judges.scoring import Score, Scorecard
 from sc_ray.measures.catalogue import MEASURES, phrase, require_known
 from sc_ray.measures.items import analyse_items, applicable, item_values, worst_spot
@@ -32,7 +33,7 @@ class ScaledCard(BaseModel):
 
 class ScaledJudge(Judge):
     def __init__(self, card: ScaledCard) -> None:
-        self.name, self._scales, self._fits = card.name, card.rubric, card.calibration.dimensions
+        self.name, self._card, self._fits = card.name, card, card.calibration.dimensions
         self.rubric = Rubric(dimensions=())
         names = {name for fit in self._fits.values() for line in fit.lines for name in line.measures}
         self._heard = names - set(CALL_MEASURES)
@@ -40,7 +41,13 @@ class ScaledJudge(Judge):
 
     @property
     def scales(self) -> ScaledRubric:
-        return self._scales
+        return self._card.rubric
+
+    @property
+    def profile(self) -> Profile:
+        dev = {name: ScaleFigures(**dict(fit)) for name, fit in self._fits.items()}
+        version = version_of(self._card)
+        return Profile(name=self.name, kind="calibrated", version=version, scales=self.scales, scales_dev=dev)
 
     def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
         raise UserError("This judge scores single recordings, and cannot compare a pair. Use `sc-ray score`.")

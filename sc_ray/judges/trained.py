@@ -9,12 +9,14 @@ from sc_ray.data.pairs import Pair
 from sc_ray.evaluation.agreement import Agreement
 from sc_ray.judges.instructions import Instructions
 from sc_ray.judges.judge import Judge, Judgment, Sampling
+from sc_ray.judges.profile import Profile, version_of
 from sc_ray.judges.tempering import Temperatures, tempered
 from sc_ray.model.base import Weights
 from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime.cluster import has_cluster
 from sc_ray.runtime.progress import progress
 from sc_ray.runtime.shards import map_shards, shards_of
+from sc_ray.runtime.store import digest
 
 if TYPE_CHECKING:
     from sc_ray.judges.replies import Replier
@@ -56,7 +58,21 @@ class TrainedJudge(Judge):
         return replace(self, sampling=sampling)
 
     def verdicts_only(self) -> "TrainedJudge":
-        return replace(self, prose=False)
+        quick = replace(self, prose=False)
+        quick._replier = self._replier
+        return quick
+
+    @property
+    def profile(self) -> Profile:
+        card = self.card
+        return Profile(
+            name=self.name,
+            kind=card.kind,
+            version=version_of(card, list(map(digest, self.weights.files().values()))),
+            rubric=self.rubric,
+            dev=card.dev if self.prose else card.verdicts_only_dev or card.dev,
+            verdicts_only_dev=card.verdicts_only_dev,
+        )
 
     def judge(self, pairs: Sequence[Pair]) -> list[Judgment]:
         judgments = self._load(for_long=False).judge(pairs, self.sampling, self.prose)

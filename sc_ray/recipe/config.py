@@ -26,6 +26,7 @@ from sc_ray.rubric.scales import ScaledRubric, load_rubric
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.settings import Settings, load_settings
 from sc_ray.runtime.storage import Location
+from sc_ray.serving.settings import ServeSettings
 from sc_ray.training.settings import (
     BASE,
     TRAINING_STAGES,
@@ -63,6 +64,7 @@ class Config(Settings):
     audit: AuditSettings = AuditSettings()
     monitor: MonitorSettings = MonitorSettings()
     degrade: DegradeSettings = DegradeSettings()
+    serve: ServeSettings = ServeSettings()
 
     @field_validator("stages")
     @classmethod

@@ -2,101 +2,112 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import TypeVar
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
 
-from fastapi import FastAPI, HTTPException, Request
+from fastapi import FastAPI
 from ray import serve
+from ray.exceptions import RayActorError
+from ray.serve.context import _get_global_client
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
 
 from sc_ray.data.calls import Item
 from sc_ray.data.pairs import Pair
-from sc_ray.judges.judge import Judge, Judgment
-from sc_ray.judges.scoring import Scorecard
-from sc_ray.judges.trained import BATCH_PAIRS, TrainedJudge
-from sc_ray.model.settings import GenerationSettings
-from sc_ray.runtime.errors import UserError
-from sc_ray.serving.forms import read_item, read_pair
+from sc_ray.judges.judge import Judge
+from sc_ray.runtime.cluster import Cluster
+from sc_ray.serving.access import key_digest
+from sc_ray.serving.api import build_api
+from sc_ray.serving.plan import Plan, plans_for
+from sc_ray.serving.replica import Answer, Replica, State
+from sc_ray.serving.settings import ServeSettings
 
-api = FastAPI(title="sc-ray", docs_url=None, redoc_url=None)
-Result = TypeVar("Result", Judgment, Scorecard)
-_QUIET = {"enable_access_log": False, "log_level": "WARNING"}
+_STATE_SECONDS = 5
+_FRONT_REQUESTS = 4096
+_COMMON: dict[str, Any] = {
+    "logging_config": {"enable_access_log": False, "log_level": "WARNING"},
+    "health_check_period_s": 2,
+    "graceful_shutdown_wait_loop_s": 0.5,
+    "graceful_shutdown_timeout_s": 1800,  # A replica that is being replaced finishes what it has.
+    "max_constructor_retry_count": 3,
+}
 
 
-# Serve's limit on ongoing requests also caps the size of a batch.
-@serve.deployment(max_ongoing_requests=2 * BATCH_PAIRS, logging_config=_QUIET)
-class JudgeReplica:
-    def __init__(self, judge: Judge, threads: int) -> None:
-        import torch
+@dataclass(frozen=True)
+class _Pool:
+    handle: DeploymentHandle
 
-        torch.set_num_threads(threads)
-        self._judge = judge
-        self._judge.warm_up()
-
-    @serve.batch(max_batch_size=BATCH_PAIRS, batch_wait_timeout_s=0.005)
-    async def compare(self, pairs: list[Pair]) -> list[Judgment]:
+    async def answer(self, row: Pair | Item, verdicts_only: bool) -> Answer:
+        """A request outlives one replica's death. After two it may be the cause."""
         try:
-            return await asyncio.to_thread(self._judge.judge, pairs)
-        except UserError as error:  # A hosted judge's key or quota.
-            return [Judgment(error=str(error))] * len(pairs)
+            for _ in range(2):
+                with suppress(RayActorError):
+                    return await self.handle.answer.remote(row, verdicts_only)
+        except BackPressureError:
+            return Answer(503, "The judge is overloaded. Try again.")
+        except DeploymentUnavailableError:
+            return Answer(503, "The judge failed to load. See `serve status`.")
+        return Answer(500, "Two replicas died with this request open. They may have run out of memory.")
 
-    @serve.batch(max_batch_size=BATCH_PAIRS, batch_wait_timeout_s=0.005)
-    async def score(self, items: list[Item]) -> list[Scorecard]:
-        try:
-            return await asyncio.to_thread(self._judge.score_items, items)
-        except UserError as error:
-            return [Scorecard(error=str(error))] * len(items)
-
-
-# `serve.ingress` pickles the routes at once, so what they call must be defined above them.
-def _answered(result: Result) -> Result:
-    if result.error:
-        raise HTTPException(422, result.error)
-    return result
+    async def states(self) -> list[State]:
+        with suppress(DeploymentUnavailableError, TimeoutError):
+            async with asyncio.timeout(_STATE_SECONDS):
+                states = await self.handle.broadcast("state").results_async(return_exceptions=True)
+            return [state for state in states if isinstance(state, State)]
+        return []
 
 
-@serve.deployment(max_ongoing_requests=256, ray_actor_options={"num_cpus": 0}, logging_config=_QUIET)
-@serve.ingress(api)
+@serve.deployment(
+    name="front",
+    max_ongoing_requests=_FRONT_REQUESTS,
+    max_queued_requests=_FRONT_REQUESTS,
+    backpressure_config={"retry_after_s": 2},
+    max_surge_percent=100,
+    ray_actor_options={"num_cpus": 0},
+    **_COMMON,
+)
+@serve.ingress()
 class Front:
-    def __init__(self, judges: dict[str, DeploymentHandle]) -> None:
-        self._judges = judges
+    def __init__(self, handles: dict[str, DeploymentHandle], key_digest: str) -> None:
+        self._api = build_api({name: _Pool(handle) for name, handle in handles.items()}, key_digest)
 
-    @api.get("/healthz")
-    def health(self) -> dict[str, object]:
-        return {"status": "ok", "judges": list(self._judges)}
-
-    @api.post("/v1/compare", response_model_exclude={"error"})
-    async def compare(self, request: Request, judge: str | None = None) -> Judgment:
-        """Multipart form data, with fields named as the columns of the pairs table."""
-        return _answered(await self._named(judge).compare.remote(await read_pair(request)))
-
-    @api.post("/v1/score", response_model_exclude={"error"})
-    async def score(self, request: Request, judge: str | None = None) -> Scorecard:
-        """Multipart form data, with fields named as the columns of the items table."""
-        return _answered(await self._named(judge).score.remote(await read_item(request)))
-
-    def _named(self, judge: str | None) -> DeploymentHandle:
-        name = next(iter(self._judges)) if judge is None else judge
-        if name not in self._judges:
-            raise HTTPException(
-                404, f"There is no judge {name!r}. The judges are: {', '.join(self._judges)}."
-            )
-        return self._judges[name]
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return self._api
 
 
-def application(judges: Mapping[str, Judge], threads: int, gpus: int) -> serve.Application:
+def address() -> tuple[str, int]:
+    """Where the cluster's Serve listens."""
+    http = _get_global_client().http_config  # type: ignore[union-attr]
+    return http.host or "0.0.0.0", http.port
+
+
+def application(judges: Mapping[str, Judge], cluster: Cluster, settings: ServeSettings) -> serve.Application:
     """Judges travel to their replicas whole, so the cluster need not reach their folders."""
-    replicas = {}
-    trained = {name: judge for name, judge in judges.items() if isinstance(judge, TrainedJudge)}
-    if 0 < gpus < len(trained):  # They must share a GPU, and each vLLM would claim most of it.
-        if any(judge.generation.engine == "vllm" for judge in trained.values()):
-            raise UserError(f"On vLLM each trained judge needs a GPU, and there are {gpus}. Serve fewer.")
-        plain = GenerationSettings(engine="transformers")
-        judges = {**judges, **{name: replace(judge, generation=plain) for name, judge in trained.items()}}
-    for number, (name, judge) in enumerate(judges.items()):
-        on_gpu = gpus > 0 and name in trained
-        gpus -= on_gpu
-        options = {"num_cpus": 0, "num_gpus": int(on_gpu)}
-        deployment = JudgeReplica.options(name=f"judge-{number}", ray_actor_options=options)  # type: ignore[attr-defined]
-        replicas[name] = deployment.bind(judge, threads)
-    return Front.bind(replicas)  # type: ignore[attr-defined]
+    digest = key_digest(address()[0])
+    handles = {
+        name: _deployed(name, plan, settings) for name, plan in plans_for(judges, cluster, settings).items()
+    }
+    return Front.bind(handles, digest)  # type: ignore[attr-defined]
+
+
+def _deployed(name: str, plan: Plan, settings: ServeSettings) -> serve.Application:
+    deployment = serve.deployment(
+        Replica,
+        name=f"judge-{quote(name, safe='')}",
+        ray_actor_options={"num_cpus": plan.cpus, "num_gpus": plan.gpus},
+        max_ongoing_requests=2 * plan.batch,  # The next batch gathers while one runs.
+        max_queued_requests=settings.max_waiting,
+        max_surge_percent=int(plan.overlaps),  # It rounds up to one replica.
+        autoscaling_config={
+            "min_replicas": plan.replicas[0],
+            "max_replicas": plan.replicas[1],
+            "target_ongoing_requests": plan.batch,
+            "look_back_period_s": 15,
+            "upscale_delay_s": 10,
+            "downscale_delay_s": 300,
+        },
+        **_COMMON,
+    )
+    return deployment.bind(plan.judge, plan.batch, plan.threads)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastapi import HTTPException, Request
@@ -12,9 +13,12 @@ from sc_ray.data import items
 from sc_ray.data.audio import Clip
 from sc_ray.data.calls import Item
 from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, METRIC, TEXT_COLUMNS, Pair, texts_of
-from sc_ray.runtime.errors import UserError
+from sc_ray.judges.remote import require_uploadable
+from sc_ray.runtime.errors import UserError, fault_of
 
-MAX_UPLOAD_BYTES = 200_000_000
+_IN_URL = ("judge", "verdicts_only", "citations")
+Hold = Callable[[int], None]
+"""Is told the upload's size so far, and may refuse it."""
 
 
 @dataclass(frozen=True)
@@ -25,14 +29,21 @@ class _Fields:
     others: str
     """A pattern. A client may send its whole row, with the columns that never reach a judge."""
 
+    @property
+    def openapi(self) -> dict[str, object]:
+        files = {name: {"type": "string", "format": "binary"} for name in self.audio}
+        texts = {name: {"type": "string", "default": ""} for name in self.texts}
+        schema = {"type": "object", "required": list(self.required), "properties": files | texts}
+        return {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": schema}}}}
 
-_PAIR = _Fields(
+
+PAIR = _Fields(
     CANDIDATES,
     AUDIO_COLUMNS,
     (*TEXT_COLUMNS, "target_text"),
     f"pair_id|speaker|group_id|split|system_[ab]|{METRIC.pattern}",
 )
-_ITEM = _Fields(
+ITEM = _Fields(
     ("audio",),
     items.AUDIO_COLUMNS,
     ("agent_channel", "text", "language"),
@@ -40,16 +51,16 @@ _ITEM = _Fields(
 )
 
 
-async def read_pair(request: Request) -> Pair:
+async def read_pair(request: Request, hold: Hold) -> Pair:
     """Raises `HTTPException` with the cause for a request that is not a pair."""
-    clips, cells = await _read(request, _PAIR)
+    clips, cells = await _read(request, PAIR, hold)
     metrics = {match[1] for name in cells if (match := METRIC.fullmatch(name))}
     numbers = {name: (_number(cells, f"{name}_a"), _number(cells, f"{name}_b")) for name in metrics}
     return Pair("", clips, texts_of(cells), numbers)
 
 
-async def read_item(request: Request) -> Item:
-    clips, cells = await _read(request, _ITEM)
+async def read_item(request: Request, hold: Hold) -> Item:
+    clips, cells = await _read(request, ITEM, hold)
     try:
         channel = items.channel_named(cells.get("agent_channel"))
     except UserError as error:
@@ -58,15 +69,15 @@ async def read_item(request: Request) -> Item:
     return Item("", clips["audio"], clips.get("caller_audio"), channel, text, language)
 
 
-async def _read(request: Request, fields: _Fields) -> tuple[dict[str, Clip], dict[str, str]]:
-    _check_size(int(request.headers.get("content-length", 0)))
+async def _read(request: Request, fields: _Fields, hold: Hold) -> tuple[dict[str, Clip], dict[str, str]]:
+    _check_size(int(request.headers.get("content-length", 0)), hold)
     received = 0
 
     async def receive() -> Message:  # A chunked request states no length.
         nonlocal received
         message = await request.receive()
         received += len(message.get("body", b""))
-        _check_size(received)
+        _check_size(received, hold)
         return message
 
     async with Request(request.scope, receive).form() as form:
@@ -86,13 +97,16 @@ async def _read(request: Request, fields: _Fields) -> tuple[dict[str, Clip], dic
     return clips, cells
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_UPLOAD_BYTES:
-        raise HTTPException(413, f"The upload is over {MAX_UPLOAD_BYTES // 10**6} MB, the limit.")
+def _check_size(size: int, hold: Hold) -> None:
+    if fault := fault_of(require_uploadable, size):
+        raise HTTPException(413, fault)
+    hold(size)
 
 
 def _check_names(form: FormData, fields: _Fields) -> None:
     for name in form:
+        if name in _IN_URL:
+            raise HTTPException(422, f"{name} goes in the URL, as in ?{name}=VALUE.")
         if name not in (known := (*fields.audio, *fields.texts)) and not re.fullmatch(fields.others, name):
             raise HTTPException(422, f"Unknown field {name!r}. Use {', '.join(known)}.")
         if len(form.getlist(name)) > 1:

@@ -1,4 +1,4 @@
-"""Starting and stopping the HTTP server."""
+"""Starting and stopping the HTTP server, and replacing its judges."""
 
 import logging
 import socket
@@ -6,65 +6,54 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from sc_ray.judges.judge import Judge
-from sc_ray.judges.saved import load_judge
 from sc_ray.runtime.cluster import Cluster, cluster, has_cluster
 from sc_ray.runtime.errors import UserError
-from sc_ray.runtime.storage import Location
+from sc_ray.serving.access import key_digest
+from sc_ray.serving.settings import ServeSettings
 
-_HOST = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 _APPLICATION = "sc-ray"
-_MAX_THREADS = 8
-Served = Judge | Location
 
 
 @contextmanager
-def serve(judges: Served | Mapping[str, Served], port: int = 8000) -> Iterator[str]:
-    """Serve a judge, or several by name, for the length of a `with` block. Yields the server's URL."""
-    if isinstance(judges, Mapping):
-        loaded = {name: _opened(judge) for name, judge in judges.items()}
-    else:
-        judge = _opened(judges)
-        loaded = {judge.name: judge}
+def serving(judges: Mapping[str, Judge], host: str, port: int, settings: ServeSettings) -> Iterator[str]:
+    """Yields the server's URL."""
+    key_digest(host)  # Refuses before Ray starts.
     if not has_cluster():
-        _require_free(port)
+        _require_free(host, port)
     with cluster() as resources:
-        from ray import serve as ray_serve
-        from ray.serve.context import _get_global_client
+        from ray import serve
+
+        from sc_ray.serving.deployments import address
 
         logging.getLogger("ray.serve").setLevel(logging.ERROR)
-        ray_serve.start(http_options={"host": _HOST, "port": port})
+        serve.start(http_options={"host": host, "port": port})
         # A Serve that is already running keeps its own address, and only logs that it does.
-        http = _get_global_client().http_config  # type: ignore[union-attr]
-        if (http.host, http.port) != (_HOST, port):
+        if address() != (host, port):
             raise UserError(
-                f"Ray Serve already listens on {http.host}:{http.port} here, not on {_HOST}:{port}. "
-                "Use that port if it is on loopback, or stop it with `serve shutdown`."
+                "Ray Serve already listens on {}:{} here. ".format(*address())
+                + "Give that --host and --port, or stop it with `serve shutdown`."
             )
-        if running := ray_serve.status().applications:
+        if running := serve.status().applications:
             raise UserError(f"This cluster already serves {', '.join(running)}. Stop that first.")
         try:
-            _deploy(loaded, resources)
-            yield f"http://{_HOST}:{port}"
+            deploy(judges, resources, settings)
+            yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         finally:
             if not resources.embedded:
-                ray_serve.delete(_APPLICATION)
+                serve.delete(_APPLICATION)
 
 
-def _opened(judge: Served) -> Judge:
-    return judge if isinstance(judge, Judge) else load_judge(judge)
-
-
-def _deploy(judges: Mapping[str, Judge], resources: Cluster) -> None:
-    from ray import serve as ray_serve
+def deploy(judges: Mapping[str, Judge], resources: Cluster, settings: ServeSettings) -> None:
+    """Returns when these judges answer. Until then, any earlier ones do."""
+    from ray import serve
 
     from sc_ray.serving.deployments import application
 
     try:
-        ray_serve.run(
-            application(judges, min(resources.cpus, _MAX_THREADS), resources.gpus), name=_APPLICATION
-        )
+        serve.run(application(judges, resources, settings), name=_APPLICATION)
     except RuntimeError as error:
-        deployments = ray_serve.status().applications[_APPLICATION].deployments.values()
+        deployments = serve.status().applications[_APPLICATION].deployments.values()
         cause = "\n".join(item.message for item in deployments if item.message)
         if "UserError: " in cause:
             raise UserError(cause.rpartition("UserError: ")[2].strip()) from error
@@ -72,8 +61,10 @@ def _deploy(judges: Mapping[str, Judge], resources: Cluster) -> None:
         raise
 
 
-def _require_free(port: int) -> None:
+def _require_free(host: str, port: int) -> None:
     try:
-        socket.create_server((_HOST, port)).close()
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except (OSError, OverflowError) as error:
-        raise UserError(f"Cannot listen on port {port}: {error}. Choose another --port.") from error
+        raise UserError(
+            f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port."
+        ) from error

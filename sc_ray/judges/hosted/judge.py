@@ -10,6 +10,7 @@ from sc_ray.judges.hosted.endpoint import Endpoint
 from sc_ray.judges.hosted.parts import scorecard, turn_about
 from sc_ray.judges.hosted.settings import HostedSettings, Usage
 from sc_ray.judges.judge import Judge, Judgment, Sampling, Verdict
+from sc_ray.judges.profile import Profile, version_of
 from sc_ray.judges.scoring import Scorecard
 from sc_ray.judges.voting import vote
 from sc_ray.measures.measurer import analyser
@@ -51,6 +52,14 @@ class HostedJudge(Judge):
                 f"--dry-run is for hosted judges. The {judge.name} judge runs here and costs nothing."
             )
         return judge
+
+    @property
+    def profile(self) -> Profile:
+        asked = [self._endpoint.identity, self._settings.temperature, self._samples]
+        version = version_of(self.rubric, self._scales.model_dump(), asked)
+        return Profile(
+            name=self.name, kind="hosted", version=version, rubric=self.rubric, scales=self._scales
+        )
 
     def sampled(self, sampling: Sampling) -> "HostedJudge":
         settings = self._settings.model_copy(update={"temperature": sampling.temperature})

@@ -1,0 +1,89 @@
+"""From a request to its judge's answer: choosing the judge, refusing overload, and keeping count."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Protocol
+
+from fastapi import HTTPException, Request
+
+from sc_ray.data.calls import Item
+from sc_ray.data.pairs import Pair
+from sc_ray.judges.judge import Judgment
+from sc_ray.judges.remote import MAX_UPLOAD_BYTES
+from sc_ray.serving.forms import Hold
+from sc_ray.serving.metrics import Metrics
+from sc_ray.serving.replica import Answer, State
+
+RETRY_AFTER = {"Retry-After": "2"}
+HELD_BYTES = 5 * MAX_UPLOAD_BYTES
+"""Of all open requests' uploads."""
+
+
+class Pool(Protocol):
+    """A judge's replicas."""
+
+    async def answer(self, row: Pair | Item, verdicts_only: bool) -> Answer: ...
+
+    async def states(self) -> list[State]:
+        """Of those that are up."""
+
+
+class Desk:
+    def __init__(self, pools: Mapping[str, Pool]) -> None:
+        self._pools, self._held_bytes, self.metrics = pools, 0, Metrics()
+
+    async def states(self) -> dict[str, list[State]]:
+        states = await asyncio.gather(*(pool.states() for pool in self._pools.values()))
+        return dict(zip(self._pools, states, strict=True))
+
+    async def answer(
+        self,
+        request: Request,
+        judge: str | None,
+        read: Callable[[Request, Hold], Awaitable[Pair | Item]],
+        verdicts_only: bool = False,
+    ) -> Answer:
+        """Raises `HTTPException` for any status but 200."""
+        if (name := next(iter(self._pools)) if judge is None else judge) not in self._pools:
+            raise HTTPException(404, f"There is no judge {name!r}. The judges are: {', '.join(self._pools)}.")
+        with self._counted(name, request.scope["route"].path), self._room() as hold:
+            answer = await self._pools[name].answer(await read(request, hold), verdicts_only)
+            if answer.status != 200:
+                raise HTTPException(answer.status, answer.result, RETRY_AFTER if answer.status == 503 else {})
+        if isinstance(answer.result, Judgment):
+            self.metrics.count(name, answer.result)
+        return answer
+
+    @contextmanager
+    def _counted(self, judge: str, route: str) -> Iterator[None]:
+        began, status = time.monotonic(), 500
+        try:
+            with self.metrics.open.labels(judge).track_inprogress():
+                yield
+            status = 200
+            self.metrics.seconds.labels(judge, route).observe(time.monotonic() - began)
+        except HTTPException as error:
+            status = error.status_code
+            raise
+        except asyncio.CancelledError:
+            status = 499  # The client left. This is the number that nginx made usual.
+            raise
+        finally:
+            self.metrics.requests.labels(judge, route, status).inc()
+
+    @contextmanager
+    def _room(self) -> Iterator[Hold]:
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            if self._held_bytes + (more := max(0, size - held)) > HELD_BYTES:
+                raise HTTPException(503, "The server holds all the audio it can. Try again.", RETRY_AFTER)
+            held, self._held_bytes = held + more, self._held_bytes + more
+
+        try:
+            yield hold
+        finally:
+            self._held_bytes -= held
