@@ -19,12 +19,13 @@ from transformers import (
 
 from sc_ray.data.audio import RATE, Clip, encode_audio
 from sc_ray.data.pairs import Pair
+from sc_ray.judges.instructions import Instructions
 from sc_ray.model.base import base_folder
 from sc_ray.model.export import complete_for_stock
 from sc_ray.model.small import SPECIAL_TOKENS, omni_config, save_checkpoint
 from sc_ray.recipe.demo import DATA
 from sc_ray.rubric.prompt import system_prompt
-from sc_ray.rubric.reply import Reply, write_reply
+from sc_ray.rubric.reply import Reply, reply_grammar, write_reply
 from sc_ray.rubric.rubric import paper_rubric
 from sc_ray.runtime.store import local_cache
 from sc_ray.runtime.weights import default_device, quiet_transformers
@@ -102,6 +103,14 @@ def random_model(width: int, layers: int, encoder_layers: int, vocabulary: int) 
     weights = model.cpu().state_dict()
     torch.cuda.empty_cache()  # The timed processes need the whole GPU.
     return config, tokenizer, weights
+
+
+class Wordy(Instructions):
+    """An untrained model would end its prose anywhere, so its grammar asks for digits, a token each."""
+
+    def grammar(self, prose: bool) -> str:
+        digits = f"[0-9]{{{self.evidence_characters}}}" * prose
+        return reply_grammar(self.rubric, 1, 1).replace(r"[^\[\]\n]{0,1}", digits)
 
 
 @dataclass(frozen=True)

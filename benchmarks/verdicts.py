@@ -3,24 +3,14 @@
 import tempfile
 from pathlib import Path
 
-from benchmarks.shapes import REPLY_TOKENS, Shape, model_folder, paper_shaped
+from benchmarks.shapes import REPLY_TOKENS, Shape, Wordy, model_folder, paper_shaped
 from benchmarks.timing import print_result, timed
-from sc_ray.judges.instructions import Instructions
 from sc_ray.judges.replies import Replier
 from sc_ray.judges.trained import BATCH_PAIRS
 from sc_ray.model.batched import BatchedEngine
 from sc_ray.model.thinker import load_thinker
-from sc_ray.rubric.reply import reply_grammar
 from sc_ray.rubric.rubric import paper_rubric
 from sc_ray.runtime.weights import default_device, judging_dtype
-
-
-class _Wordy(Instructions):
-    """An untrained model would end its prose anywhere, so its grammar asks for digits, a token each."""
-
-    def grammar(self, prose: bool) -> str:
-        digits = f"[0-9]{{{self.evidence_characters}}}" * prose
-        return reply_grammar(self.rubric, 1, 1).replace(r"[^\[\]\n]{0,1}", digits)
 
 
 def verdicts(shape: Shape = "small", pairs: int = BATCH_PAIRS) -> None:
@@ -37,7 +27,7 @@ def verdicts(shape: Shape = "small", pairs: int = BATCH_PAIRS) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         work = paper_shaped(model, pairs, Path(folder))
-        instructions = _Wordy(rubric=paper_rubric(), system_prompt=work.system, evidence_characters=1)
+        instructions = Wordy(rubric=paper_rubric(), system_prompt=work.system, evidence_characters=1)
         replier = Replier(thinker, Counting(), instructions)
         replier.judge(work.pairs[:1], prose=False)
         instructions.evidence_characters = round(

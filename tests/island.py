@@ -133,7 +133,7 @@ def send(island, route, *fields):
 
 
 @contextmanager
-def ray_cluster(island, *resources):
+def ray_cluster(island, *resources, dashboard=False):
     """A head node from `ray start`. Yields the environment of its clients and of more nodes."""
     confined = {
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -144,7 +144,7 @@ def ray_cluster(island, *resources):
     }
     with tempfile.TemporaryDirectory(prefix="", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        options = ["--head", "--include-dashboard=false", *resources, f"--temp-dir={home}"]
+        options = ["--head", f"--include-dashboard={dashboard}", *resources, f"--temp-dir={home}"]
         with island.start(*RAY_START, *options, HOME=home, **confined) as head:
             wait_for(head, "Ray runtime started")
             yield confined | {"RAY_ADDRESS": f"{ADDRESS}:6379"}

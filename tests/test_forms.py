@@ -2,6 +2,7 @@ import pytest
 from fastapi import FastAPI, Request
 from fastapi.testclient import TestClient
 
+from sc_ray.judges import remote
 from sc_ray.serving import forms
 
 CLIPS = [("candidate_a", ("system-one.wav", b"aaa")), ("candidate_b", ("system-two.wav", b"bbb"))]
@@ -10,13 +11,13 @@ app = FastAPI()
 
 @app.post("/")
 async def echo(request: Request):
-    pair = await forms.read_pair(request)
+    pair = await forms.read_pair(request, hold=lambda size: None)
     return [{clip.name: clip.source for clip in pair.clips.values()}, pair.texts, pair.metrics]
 
 
 @app.post("/item")
 async def echo_item(request: Request):
-    item = await forms.read_item(request)
+    item = await forms.read_item(request, hold=lambda size: None)
     return [item.audio.name, item.agent_channel, item.text]
 
 
@@ -44,6 +45,7 @@ def test_a_form_becomes_an_item_whose_audio_cannot_be_a_path():
         (CLIPS[:1], {}, "Upload candidate_b"),
         (CLIPS, {"reference": "clips/private.wav"}, "reference must be an uploaded file"),
         (CLIPS, {"refrence": "x"}, "Unknown field 'refrence'"),
+        (CLIPS, {"verdicts_only": "true"}, "goes in the URL"),
         (CLIPS * 2, {}, "more than once"),
         (CLIPS, {"metric_x_a": "1"}, "metric_x_b is ''"),
     ],
@@ -55,7 +57,7 @@ def test_a_wrong_form_names_the_cause(files, cells, cause):
 
 
 def test_an_oversized_upload_is_refused_with_or_without_a_stated_length(monkeypatch):
-    monkeypatch.setattr(forms, "MAX_UPLOAD_BYTES", 100)
+    monkeypatch.setattr(remote, "MAX_UPLOAD_BYTES", 100)
     client = TestClient(app)
     request = client.build_request("POST", "/", files=CLIPS)
     kind = {"content-type": request.headers["content-type"]}

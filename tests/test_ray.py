@@ -25,6 +25,7 @@ try:
 except grpc.RpcError as error:
     print(error.code().name)
 """
+STORED = SCALED.with_name("calibrated-1")
 ACTORS = "import ray; ray.init(); print([a['ActorClassName'] for a in ray._private.state.actors().values()])"
 
 
@@ -157,6 +158,11 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
         assert "Scored 1 of 1" in island.run(*COMMAND, "score", tmp_path / "calls", *options, **client)
         actors = island.run(sys.executable, "-c", ACTORS, **client)
         assert all(name in actors for name in ("MapWorker", "RayTrainWorker", "ServeReplica"))
+
+
+def test_serve_deploy_grows_and_loses_no_request_to_a_replacement_or_a_kill(island, calibrated, tmp_path):
+    with ray_cluster(island, "--num-cpus=4", dashboard=True) as client:
+        island.run(sys.executable, "-m", "tests.deployed", tmp_path, calibrated, STORED, **client)
 
 
 def test_teachers_and_workers_are_placed_on_two_nodes_and_a_killed_teacher_changes_nothing(

@@ -149,7 +149,7 @@ class RemoteJudge(Judge):
         if not self.told.rubric:
             raise UserError(f"The {self.name} judge scores single recordings, and cannot compare a pair.")
         query = {"verdicts_only": str(not self.prose).lower()}
-        judgments = self._each("compare", query, pairs, _pair_form, Judgment, as_stage)
+        judgments = self._each("compare", query, pairs, pair_form, Judgment, as_stage)
         self._require_same([judgment.verdicts for judgment in judgments], self.rubric.names)
         return judgments
 
@@ -184,7 +184,7 @@ class RemoteJudge(Judge):
             raise UserError(f"{self.name} was replaced by a judge with other dimensions. Load it again.")
 
 
-def _pair_form(pair: Pair) -> Mapping:
+def pair_form(pair: Pair) -> Mapping:
     numbers = {
         f"{name}_{side}": repr(float(value))
         for name, values in pair.metrics.items()

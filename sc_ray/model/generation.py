@@ -22,6 +22,12 @@ class Decoding:
     max_tokens: int | None = None
     """By default, what is left of the context."""
 
+    def matcher(self, vocabulary: llguidance.LLTokenizer) -> llguidance.LLMatcher | None:
+        if not self.grammar:
+            return None
+        compiled = llguidance.LLMatcher.grammar_from_regex(self.grammar)
+        return llguidance.LLMatcher(vocabulary, compiled, log_level=0)
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -53,18 +59,17 @@ def room_for(thinker: Thinker, prompt: Prompt, decoding: Decoding) -> int:
 class Cursor:
     """A reply that is being written. Tokens that the grammar forces are added without asking the model."""
 
-    def __init__(self, thinker: Thinker, matcher: llguidance.LLMatcher | None, room: int) -> None:
-        self._vocabulary, self._matcher, self._room = thinker.vocabulary, matcher, room
+    def __init__(
+        self, vocabulary: llguidance.LLTokenizer, matcher: llguidance.LLMatcher | None, room: int
+    ) -> None:
+        self._vocabulary, self._matcher, self._room = vocabulary, matcher, room
         self.generation, self.is_done = Generation(), False
         self._add_forced()
 
     @classmethod
     def for_each(cls, thinker: Thinker, prompts: Sequence[Prompt], decoding: Decoding) -> list["Cursor"]:
-        start = None
-        if decoding.grammar:
-            compiled = llguidance.LLMatcher.grammar_from_regex(decoding.grammar)
-            start = llguidance.LLMatcher(thinker.vocabulary, compiled, log_level=0)
-        return [cls(thinker, start and start.deep_copy(), room_for(thinker, p, decoding)) for p in prompts]
+        vocabulary, start = thinker.vocabulary, decoding.matcher(thinker.vocabulary)
+        return [cls(vocabulary, start and start.deep_copy(), room_for(thinker, p, decoding)) for p in prompts]
 
     def allowed(self) -> np.ndarray:
         """For each token of the vocabulary, whether it may come next."""

@@ -14,9 +14,10 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
-from sc_ray.judges.judge import Judgment
+from sc_ray.judges.judge import Verdict
 from sc_ray.judges.profile import Listing
-from sc_ray.judges.scoring import Scorecard
+from sc_ray.judges.scoring import Score
+from sc_ray.measures.faults import Flag
 from sc_ray.rubric.cited import Cited, cited_times
 from sc_ray.serving import forms
 from sc_ray.serving.access import refusal
@@ -45,12 +46,18 @@ class Problem(BaseModel):
     detail: str
 
 
-class Compared(Judgment):
-    citations: dict[str, list[Cited]] = {}
+class Compared(BaseModel):
+    verdicts: dict[str, Verdict]
+    summary: str
+    citations: dict[str, list[Cited]] | None = None
 
 
-class Scored(Scorecard):
-    citations: dict[str, list[Cited]] = {}
+class Scored(BaseModel):
+    scores: dict[str, Score]
+    flags: list[Flag]
+    call: dict[str, float]
+    seconds: float
+    citations: dict[str, list[Cited]] | None = None
 
 
 def build_api(pools: Mapping[str, Pool], key_digest: str) -> FastAPI:

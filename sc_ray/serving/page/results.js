@@ -2,10 +2,10 @@
 import { make, percent } from "./elements.js";
 
 const CALL_MEASURES = {
-  response_delay: (value) => `answers after ${value} s`,
+  response_delay: (value) => `the agent answers after ${value.toFixed(1)} s`,
   overlap: (value) => `both speak for ${percent(value)} of the talk`,
-  time_to_stop: (value) => `stops ${value} s after an interruption`,
-  dead_air: (value) => `the longest silence lasts ${value} s`,
+  time_to_stop: (value) => `the agent stops ${value.toFixed(1)} s after an interruption`,
+  dead_air: (value) => `the longest silence lasts ${value.toFixed(1)} s`,
 };
 
 export function verdicts(answer, judge, clips) {
@@ -50,7 +50,7 @@ export function scores(answer, judge, clips) {
     { className: "overall" },
     make("h2", {}, flags.length ? `${flags.length} signal fault${flags.length > 1 ? "s" : ""}` : "No signal faults"),
     make("div", { className: "flags" }, ...flags),
-    make("p", {}, `It lasts ${[`${answer.seconds} s`, ...facts].join("; ")}.`),
+    make("p", {}, `It lasts ${[`${answer.seconds.toFixed(1)} s`, ...facts].join("; ")}.`),
   );
   return [signal, ...rows];
 }
@@ -89,7 +89,7 @@ function rationale(text, times, clipsOf) {
     paragraph.append(
       characters.slice(done, from).join(""),
       listen(characters.slice(from, to).join(""), time, likeliest),
-      ...others.map((clip) => listen(clip.getAttribute("short"), time, clip, "other")),
+      ...others.map((clip) => listen(`in ${clip.getAttribute("short")}`, time, clip, "other")),
     );
     done = to;
   }
