@@ -106,6 +106,7 @@ def main(folder, old, new):
         deploy(folder, new, SC_RAY_API_KEY=KEY)
         until(lambda: answers[-1][1] == versions[1] and len(replicas()) == 1)
         assert answers[0][1] == versions[0]
+        until(lambda: client.get("/v1/judges").json()["judges"][0]["version"] == versions[1])
         replicas()[0].kill()
         until(lambda: client.get("/healthz").status_code == 503)
         until(lambda: client.get("/healthz").status_code == 200)
@@ -120,7 +121,7 @@ def main(folder, old, new):
     assert {each.result().status_code for each in flood} == {200, 503}
 
     with load(14):
-        until(lambda: f'version="{versions[1]}"}} 2.0' in client.get("/metrics").text)
+        until(lambda: 'replicas{judge="one"} 2.0' in client.get("/metrics").text)
 
 
 if __name__ == "__main__":

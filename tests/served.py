@@ -12,13 +12,13 @@ KEY = "only-for-these-tests"
 
 class LocalPool:
     def __init__(self, judge):
-        self.replica, self.is_up = Replica(judge, batch=8, threads=1), True
+        self.replica, self.profile, self.is_up = Replica(judge, batch=8, threads=1), judge.profile, True
 
     async def answer(self, row, verdicts_only):
         return await self.replica.answer(row, verdicts_only)
 
-    async def states(self):
-        return [await self.replica.state()] * self.is_up
+    async def replicas(self):
+        return int(self.is_up)
 
 
 @contextmanager

@@ -23,6 +23,8 @@ def found(text):
         ("B is fine. It hisses from 1 to 2.5 seconds.", [("1 to 2.5 seconds", 1, 2.5, [])]),
         ('B says "meet at 9:30" at 2 s.', [("2 s", 2, 2, [B])]),
         ("Counting from 30.0 s, it clips at 2.0 s.", [("30.0 s", 30, 30, []), ("2.0 s", 32, 32, [])]),
+        ("It clicks at 1.5 s and 1:02:03.", [("1.5 s", 1.5, 1.5, []), ("1:02:03", 3723, 3723, [])]),
+        ("It hums between 1 and 3 s.", [("1 and 3 s", 1, 3, [])]),
         ("A speaks at 7 syllables a second, for 3 s.", []),
     ],
 )

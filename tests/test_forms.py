@@ -2,6 +2,8 @@ import pytest
 from fastapi import FastAPI, Request
 from fastapi.testclient import TestClient
 
+from sc_ray.data.audio import Clip
+from sc_ray.data.pairs import Pair
 from sc_ray.judges import remote
 from sc_ray.serving import forms
 
@@ -54,6 +56,19 @@ def test_a_wrong_form_names_the_cause(files, cells, cause):
     response = TestClient(app).post("/", files=files, data=cells)
     assert response.status_code == 422
     assert cause in response.json()["detail"]
+
+
+def test_a_form_that_is_cut_short_is_refused_and_a_file_field_left_empty_is_ignored():
+    client = TestClient(app)
+    request = client.build_request("POST", "/", files=[*CLIPS, ("reference", ("EMPTY", b""))])
+    body, kind = request.read().replace(b"EMPTY", b""), {"content-type": request.headers["content-type"]}
+    assert list(client.post("/", content=body, headers=kind).json()[0]) == ["candidate_a", "candidate_b"]
+    assert "cut short" in client.post("/", content=body[:-20], headers=kind).json()["detail"]
+
+
+def test_a_pair_of_the_users_own_numbers_needs_no_audio():
+    pair = Pair("", {name: Clip(name, "") for name in dict(CLIPS)}, metrics={"metric_x": (1, 0.1 + 0.2)})
+    assert TestClient(app).post("/", data=remote.pair_form(pair)).json()[2] == {"metric_x": [1, 0.1 + 0.2]}
 
 
 def test_an_oversized_upload_is_refused_with_or_without_a_stated_length(monkeypatch):

@@ -54,14 +54,14 @@ def test_a_pair_is_judged_by_keyboard_on_a_phone_and_a_cited_time_plays(page, ca
     pairs = []
     judge.judge = lambda batch: pairs.extend(batch) or [expected]
     with served(**{MARKUP: judge}) as (url, _):
+        page.on("filechooser", lambda each: each.set_files(CLIPS[each.element.get_attribute("name")]))
         page.goto(url)
         data = base64.b64encode(CLIPS["reference"].read_bytes()).decode()
         page.locator("audio-clip[name=reference]:visible").evaluate(DROP, [f"{MARKUP}.ogg", data])
         for name in ("candidate_a", "candidate_b"):
             tab_to(page, f"input[name={name}]")
-            with page.expect_file_chooser() as chooser:
-                page.keyboard.press("Space")
-            chooser.value.set_files(CLIPS[name])
+            page.keyboard.press("Space")
+            expect(page.locator(f"audio-clip[name={name}] .hint")).to_have_text(CLIPS[name].name)
         while not page.evaluate(IS_DRAWN):
             page.wait_for_timeout(50)
         tab_to(page, "[name=target_text]")

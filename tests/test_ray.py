@@ -149,9 +149,20 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
         client |= {"SC_RAY_CACHE": str(tmp_path / "store")}
         brief = "sft={epochs: 0.5, evaluations: 1, lora_rank: 4, rationales: false, reference_summary: false}"
         island.run(*run_command, "--set", brief, **client)
-        with island.start(*COMMAND, "serve", tmp_path / "run" / "judge", **client) as process:
+        live = tmp_path / "run" / "judge"
+        with island.start(*COMMAND, "serve", live, "--watch", **client) as process:
             wait_for(process, "Serving")
-            assert post(island)[0] == 200
+            before = post(island)
+            shutil.rmtree(live)
+            wait_for(process, "Keeping the judges")
+            assert (before[0], post(island)) == (200, before)
+            shutil.copytree(STORED, live)
+            wait_for(process, "Replaced")
+            assert (
+                post(island)[1]
+                == sc_ray.load_judge(STORED).compare(*CLIPS.values()).model_dump(exclude={"error"})
+                != before[1]
+            )
             press_ctrl_c(process)
         write_call(tmp_path / "calls" / "a.wav", *exchange())
         options = ["--judge", SCALED, "--agent-channel", "right", "--out", tmp_path / "scores.csv"]
@@ -163,6 +174,7 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
 def test_serve_deploy_grows_and_loses_no_request_to_a_replacement_or_a_kill(island, calibrated, tmp_path):
     with ray_cluster(island, "--num-cpus=4", dashboard=True) as client:
         island.run(sys.executable, "-m", "tests.deployed", tmp_path, calibrated, STORED, **client)
+    assert island.packets_sent() == 0
 
 
 def test_teachers_and_workers_are_placed_on_two_nodes_and_a_killed_teacher_changes_nothing(

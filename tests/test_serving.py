@@ -3,6 +3,7 @@
 import asyncio
 import pickle
 import threading
+import time
 from dataclasses import replace
 
 import httpx
@@ -17,6 +18,7 @@ from sc_ray import UserError
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import Pair, read_pairs
 from sc_ray.judges import remote
+from sc_ray.judges.hosted.settings import HostedSettings
 from sc_ray.judges.trained import TrainedJudge
 from sc_ray.model.base import Weights
 from sc_ray.model.settings import GenerationSettings
@@ -109,6 +111,29 @@ def test_the_client_waits_out_overload_and_notices_a_change_of_dimensions(server
         judge.compare(*CLIPS.values())
 
 
+def test_a_table_is_by_one_judge_although_it_is_replaced_midway(calibrated, study):
+    old, new = sc_ray.load_judge(calibrated), sc_ray.load_judge(calibrated)
+    new._card = new._card.model_copy(update={"name": "new"})
+    old.judge = lambda pairs: [each.without_prose() for each in new.judge(pairs)]
+    with served(one=new, old=old) as (url, pools):
+        turns, answer = [pools["old"].answer] * 3, pools["one"].answer
+        pools["one"].answer = lambda *arguments: (turns.pop() if turns else answer)(*arguments)
+        table = sc_ray.judge(study / "pairs.csv", url, split="test")
+    assert not turns
+    assert (table.rationale != "").all()
+
+
+def test_a_served_hosted_judge_keeps_its_pace_and_its_providers_failure_is_a_502(name, provider):
+    settings = HostedSettings(requests_per_minute=120, attempts=1)
+    with served(hosted=sc_ray.load_judge(name, hosted=settings)) as (url, pools):
+        client, began = client_of(url), time.time()
+        assert client.post("/v1/compare", files=FILES).status_code == 200
+        assert pools["hosted"].replica._judge._comparer.opens_at >= began + 0.5
+        assert client.post("/v1/compare", files=FILES | {"reference": b"text"}).status_code == 422
+        provider.fault = lambda heard: "server error"
+        assert client.post("/v1/compare", files=FILES).status_code == 502
+
+
 def test_a_wrong_address_names_its_cause(server, monkeypatch):
     monkeypatch.setattr(remote, "_PATIENCE", False)
     with served(calls=sc_ray.load_judge(SCALED)) as (stopped, _):
@@ -136,6 +161,7 @@ def test_the_list_health_and_metrics_follow_the_replicas(server, calibrated):
     assert good.headers["judge-version"] == measured["version"] != trained["version"]
     assert {item["rationale"] for item in good.json()["verdicts"].values()} == {""}
     assert client.post("/v1/compare", files=FILES | {"reference": b"text"}).status_code == 422
+    assert client.post("/v1/compare", headers={"content-type": "multipart/form-data"}).status_code == 400
     assert "verdicts_only is 'maybe'" in client.post("/v1/compare?verdicts_only=maybe").json()["detail"]
     assert client.get("/healthz").json()["status"] == "ok"
     pools["calls"].is_up = False
@@ -150,10 +176,11 @@ def test_the_list_health_and_metrics_follow_the_replicas(server, calibrated):
         ("sc_ray_requests_total", "measured", "/v1/compare", "422"): 1,
         ("sc_ray_request_seconds_count", "measured", "/v1/compare"): 1,
         ("sc_ray_verdicts_total", "overall", "measured", good.json()["verdicts"]["overall"]["verdict"]): 1,
-        ("sc_ray_batched_requests_total", "measured"): 2,
+        ("sc_ray_requests_total", "measured", "/v1/compare", "400"): 1,
+        ("sc_ray_batch_size_sum", "measured"): 1,
         ("sc_ray_open_requests", "measured"): 0,
-        ("sc_ray_replicas", "measured", measured["version"]): 1,
-        ("sc_ray_replicas", "calls", ""): 0,
+        ("sc_ray_replicas", "measured"): 1,
+        ("sc_ray_replicas", "calls"): 0,
     }
     assert {key: values[key] for key in expected} == expected
 
@@ -193,7 +220,11 @@ def test_a_key_guards_all_but_health_and_the_page(calibrated, monkeypatch):
 
 def test_without_a_key_only_loopback_and_its_own_pages_are_served(server, calibrated, monkeypatch):
     client = client_of(server[0])
-    for origin, status in {server[0]: 200, "https://site.example": 403, "null": 403}.items():
+    for origin, status in {
+        server[0]: 200,
+        "https://site.example": 403,
+        "http://127.0.0.1.example": 403,
+    }.items():
         assert client.post("/v1/compare", files=FILES, headers={"Origin": origin}).status_code == status
     assert key_digest("::1") == key_digest("localhost") == ""
     refused = command("serve", calibrated, "--host", "0.0.0.0")
@@ -231,7 +262,7 @@ def test_waiting_requests_of_one_kind_form_a_batch_and_a_crash_fails_only_its_ow
         return await asyncio.gather(*tasks, return_exceptions=True)
 
     results = asyncio.run(scenario())
-    assert [each for each in results if not isinstance(each, BaseException)] == [1, 9, 0.25, 0.2, 0.1]
+    assert [each[0] for each in results if not isinstance(each, BaseException)] == [1, 9, 0.25, 0.2, 0.1]
     assert isinstance(results[3], ZeroDivisionError)
     assert batches == [[1, 2], [4], [5, 10]]
 
@@ -260,29 +291,33 @@ def test_a_replica_that_keeps_crashing_is_unhealthy_and_a_stopped_provider_is_a_
 
 
 @pytest.mark.parametrize(
-    ("gpus", "count", "settings", "expected"),
+    ("gpus", "free", "count", "settings", "expected"),
     [
-        (0, 1, {}, ((1, 1), 0, True)),
-        (1, 1, {}, ((1, 1), 1, False)),
-        (8, 2, {}, ((1, 3), 1, True)),
-        (8, 2, {"max_replicas": 4}, ((1, 4), 1, False)),
-        (0, 1, {"gpus": 4}, ((1, 3), 1, True)),
-        (2, 3, {}, ((1, 1), 0.5, False)),
+        (0, 0, 1, {}, ((1, 1), 0, True)),
+        (1, 0, 1, {}, ((1, 1), 1, False)),
+        (8, 2, 2, {}, ((1, 3), 1, True)),
+        (4, 3, 1, {"max_replicas": 4}, ((1, 4), 1, True)),
+        (0, 0, 1, {"gpus": 4}, ((1, 3), 1, True)),
+        (2, 0, 3, {}, ((1, 1), 0.5, False)),
     ],
 )
 def test_trained_judges_fit_the_gpus_and_overlap_only_where_one_is_spare(
-    judges, name, gpus, count, settings, expected
+    judges, name, gpus, free, count, settings, expected
 ):
     card = sc_ray.load_judge(judges["trained é/1"]).card
     trained = {str(n): TrainedJudge(card, Weights(card.base), GenerationSettings()) for n in range(count)}
     cluster, others = Cluster(64, gpus, 32, False), {"hosted": name, "measured": judges["measured"]}
     plans = plans_for(
-        trained | {k: sc_ray.load_judge(v) for k, v in others.items()}, cluster, ServeSettings(**settings)
+        trained | {k: sc_ray.load_judge(v) for k, v in others.items()},
+        cluster,
+        ServeSettings(**settings),
+        free,
     )
     assert (plans["0"].replicas, plans["0"].gpus, plans["0"].overlaps) == expected
     assert (plans["0"].judge.generation.engine == "transformers") == (expected[1] == 0.5)
     assert plans["hosted"].replicas == (1, 1)
     assert (plans["measured"].gpus, plans["measured"].replicas[1] > 1) == (0, True)
     assert (
-        plans_for(trained, replace(cluster, embedded=True), ServeSettings(cpus_per_replica=2))["0"].cpus == 0
+        plans_for(trained, replace(cluster, embedded=True), ServeSettings(cpus_per_replica=2), free)["0"].cpus
+        == 0
     )

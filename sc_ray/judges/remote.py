@@ -41,7 +41,9 @@ _PATIENCE = urllib3.Retry(
     backoff_max=2,
     raise_on_status=False,
 )
-_ROW_FAULTS = (400, 413, 422, 500)
+_ROW_FAULTS = (400, 408, 413, 422, 500, 502)
+_GATEWAY_ATTEMPTS, _MOST_PASSES = 3, 10
+VERSION = "Judge-Version"
 
 Row = TypeVar("Row")
 Result = TypeVar("Result", Judgment, Scorecard)
@@ -68,26 +70,40 @@ class _Server:
     url: str
     key: str = field(repr=False)
 
-    def ask(self, method: str, route: str, fields: Mapping | None = None) -> bytes:
+    def profiles(self) -> dict[str, Profile]:
+        try:
+            return {each.name: each for each in Listing.model_validate_json(self.ask("judges").data).judges}
+        except ValidationError as error:
+            raise UserError(f"{self.url} is not an sc-ray server.") from error
+
+    def ask(self, route: str, fields: Mapping | None = None) -> urllib3.BaseHTTPResponse:
+        """With `fields`, a POST."""
+        for _ in range(_GATEWAY_ATTEMPTS):
+            if (response := self._send(route, fields)).status == 200:
+                return response
+            if (
+                response.headers.get("content-type") == "application/json"
+            ):  # Else it is from a proxy on the way.
+                if response.status in _ROW_FAULTS and fields:
+                    raise RowError(response.json()["detail"])
+                break
+        said = " ".join(response.data.decode(errors="replace").split())[:300]
+        raise UserError(f"{self.url} answered {response.status}: {said}")
+
+    def _send(self, route: str, fields: Mapping | None) -> urllib3.BaseHTTPResponse:
         """Each request has its own connection, so that a judge may be forked or pickled."""
-        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        method, headers = (
+            "POST" if fields else "GET",
+            {"Authorization": f"Bearer {self.key}"} if self.key else {},
+        )
         try:
             with urllib3.PoolManager(retries=_PATIENCE, timeout=_TIMEOUT) as pool:
-                response = pool.request(
+                return pool.request(
                     method, f"{self.url}/v1/{route}", fields=fields, headers=headers, redirect=False
                 )
         except urllib3.exceptions.HTTPError as error:
             cause = getattr(error, "reason", error)
             raise UserError(f"Cannot reach {self.url}. Is `sc-ray serve` running there? {cause}") from error
-        if response.status == 200:
-            return response.data
-        try:
-            detail = str(response.json()["detail"])
-        except (ValueError, KeyError, TypeError):  # From a proxy on the way.
-            detail = f"{response.status} {response.reason}."
-        if response.status in _ROW_FAULTS and method == "POST":
-            raise RowError(detail)
-        raise UserError(f"{self.url} answered: {detail}")
 
 
 @dataclass
@@ -104,12 +120,7 @@ class RemoteJudge(Judge):
         if not (parts := _URL.fullmatch(url)):
             raise UserError(f"Write a server as http://HOST:PORT[/?judge=NAME]. Its key goes in {KEY}.")
         server = _Server(re.sub(r"/v1(/compare|/score)?$", "", parts["base"]), api_key())
-        try:
-            judges = {
-                each.name: each for each in Listing.model_validate_json(server.ask("GET", "judges")).judges
-            }
-        except ValidationError as error:
-            raise UserError(f"{server.url} is not an sc-ray server.") from error
+        judges = server.profiles()
         if (name := dict(parse_qsl(parts["query"])).get("judge", next(iter(judges)))) not in judges:
             raise UserError(f"{server.url} has no judge {name!r}. Its judges are: {', '.join(judges)}.")
         return cls(server, judges[name])
@@ -162,22 +173,34 @@ class RemoteJudge(Judge):
         result: type[Result],
         as_stage: bool,
     ) -> list[Result]:
-        def ask(row: Row) -> Result:
-            try:
-                path = f"{route}?{urlencode({'judge': self.name} | query)}"
-                return result.model_validate_json(self.server.ask("POST", path, form(row)))
-            except RowError as error:
-                return result(error=str(error))
+        """A stage asks again for the rows that a judge answered before it was replaced."""
 
-        results, threads = [], ThreadPoolExecutor(_AT_ONCE[route])
+        def ask(row: Row) -> tuple[Result, str | None]:
+            try:
+                response = self.server.ask(f"{route}?{urlencode({'judge': self.name} | query)}", form(row))
+                return result.model_validate_json(response.data), response.headers[VERSION]
+            except RowError as error:
+                return result(error=str(error)), None
+
+        answers: dict[int, tuple[Result, str | None]] = {}
+        wanted, threads = list(range(len(rows))), ThreadPoolExecutor(_AT_ONCE[route])
         try:
-            with progress(f"Asking {self.server.url}", len(rows) * as_stage) as advance:
-                for each in threads.map(ask, rows):
-                    results.append(each)
-                    advance(1)
+            for _ in range(_MOST_PASSES):
+                with progress(f"Asking {self.server.url}", len(wanted) * as_stage) as advance:
+                    for number, answer in zip(
+                        wanted, threads.map(ask, [rows[n] for n in wanted]), strict=True
+                    ):
+                        answers[number] = answer
+                        advance(1)
+                if not as_stage or len({version for _, version in answers.values()} - {None}) < 2:
+                    return [answer for answer, _ in answers.values()]
+                current = self.server.profiles().get(self.name, self.told).version
+                wanted = [number for number, (_, version) in answers.items() if version != current]
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
-        return results
+        raise UserError(
+            f"{self.name} is being replaced, and two versions answer. Try again when that is done."
+        )
 
     def _require_same(self, answers: Sequence[Mapping[str, object]], names: list[str]) -> None:
         if any(answer and set(answer) != set(names) for answer in answers):
@@ -190,7 +213,8 @@ def pair_form(pair: Pair) -> Mapping:
         for name, values in pair.metrics.items()
         for side, value in zip("ab", values, strict=True)
     }
-    return _uploads(pair.clips) | pair.texts | numbers
+    clips = {column: clip for column, clip in pair.clips.items() if clip.source != "" or not numbers}
+    return _uploads(clips) | pair.texts | numbers
 
 
 def _item_form(item: Item) -> Mapping:

@@ -75,7 +75,7 @@ def _replace(old: Mapping[str, Judge], new: Mapping[str, Judge], config: Config)
         try:
             deploy(new, resources, config.serve)
         except (UserError, RuntimeError) as error:
-            deploy(old, resources, config.serve)  # They still answer, but Serve would not restart them.
+            deploy(old, resources, config.serve)  # Else Serve would never start a replica of them again.
             note(f"Keeping the judges as they are, since a new one failed to load. {error}")
             return False
     return True

@@ -8,11 +8,12 @@ from sc_ray.rubric.mirror import QUOTE
 
 SIDE = re.compile(r"\b(B|(?<=[a-z,] )A|A(?=['\u2019]s| (?:is|has|\w+[^s]s) )|[Rr]eference)\b")
 ANOTHER_CLIP = re.compile(r"\b(?:reference|original|source|other|both)\b", re.I)
-_NUMBER, _UNIT = r"(?:\d{1,6}:[0-5]\d(?:\.\d+)?|\d{1,6}(?:\.\d+)?)", r" ?(?:s|secs?|seconds?)\b"
+_CLOCK, _UNIT = r"\d{1,6}(?::[0-5]\d){1,2}(?:\.\d+)?", r" ?(?:s|secs?|seconds?)\b"
+_NUMBER = rf"(?:{_CLOCK}|\d{{1,6}}(?:\.\d+)?)"
 _TIME = re.compile(
-    rf"\b(?i:at|around|near|from|between|after|until) (?:about |around |roughly |the )?"
-    rf"(?P<time>(?:(?P<first>{_NUMBER})(?:{_UNIT})?(?: to | and | ?[-\u2013] ?))?"
-    rf"(?P<last>{_NUMBER}(?={_UNIT}(?! (?:per|of|a) ))|\d{{1,6}}:[0-5]\d(?:\.\d+)?)(?:{_UNIT})?)"
+    rf"\b(?P<word>(?i:at|around|near|from|between|after|until)) (?:about |around |roughly |the )?"
+    rf"(?P<time>(?:(?P<first>{_NUMBER})(?:{_UNIT})?(?P<link> to | and | ?[-\u2013] ?))?"
+    rf"(?P<last>{_NUMBER}(?={_UNIT}(?! (?:per|of|a) ))|{_CLOCK})(?:{_UNIT})?)"
 )
 _SENTENCE = re.compile(r".+?(?:[.!?](?= )|$)", re.S)
 # Our judges open with these words when they go on to count from the start of one part of a long recording.
@@ -34,16 +35,27 @@ def cited_times(text: str) -> list[Cited]:
     cited, origin = [], 0.0
     for sentence in _SENTENCE.finditer(unquoted):
         for time in _TIME.finditer(unquoted, *sentence.span()):
-            start, end = (origin + _seconds(each) for each in (time["first"] or time["last"], time["last"]))
             clips = _clips(sentence[0], time.start() - sentence.start())
-            cited.append(Cited(characters=time.span("time"), start=start, end=end, clips=clips))
+            for characters, first, last in _stretches(time):
+                start, end = origin + _seconds(first), origin + _seconds(last)
+                cited.append(Cited(characters=characters, start=start, end=end, clips=clips))
             origin = start if unquoted.endswith(_ORIGINS, 0, time.start()) else origin
     return cited
 
 
+def _stretches(time: re.Match[str]) -> list[tuple[tuple[int, int], str, str]]:
+    """Each one's characters, start and end. "At 1 and 3 s" is two, and "between 1 and 3 s" one."""
+    first, last = time["first"] or time["last"], time["last"]
+    if time["link"] != " and " or time["word"].lower() == "between":
+        return [(time.span("time"), first, last)]
+    return [
+        ((time.start("time"), time.start("link")), first, first),
+        ((time.end("link"), time.end()), last, last),
+    ]
+
+
 def _seconds(time: str) -> float:
-    minutes, _, rest = time.rpartition(":")
-    return 60 * int(minutes or 0) + float(rest)
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(time.split(":"))))
 
 
 def _clips(sentence: str, place: int) -> list[str]:

@@ -1,8 +1,8 @@
 """Who may use the server. Without a key, only programs and pages on its own machine."""
 
 import hmac
+import re
 from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
 
@@ -11,6 +11,7 @@ from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.store import digest
 
 _SHORTEST_KEY = 16
+_LOCAL_PAGE = re.compile(r"https?://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 
 
 def key_digest(host: str) -> str:
@@ -40,6 +41,6 @@ def refusal(request: Request, expected_digest: str) -> HTTPException | None:
         detail = f"The API key is missing or wrong. Send `Authorization: Bearer KEY`, or set {KEY}."
         return HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
     # A browser would post another site's form to loopback, and a hosted judge costs money.
-    if (origin := request.headers.get("origin")) and not is_loopback(urlsplit(origin).hostname or ""):
+    if (origin := request.headers.get("origin")) and not _LOCAL_PAGE.fullmatch(origin):
         return HTTPException(403, f"A page from another machine needs a key. Start the server with {KEY}.")
     return None

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPBearer
@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 from sc_ray.judges.judge import Verdict
 from sc_ray.judges.profile import Listing
+from sc_ray.judges.remote import VERSION
 from sc_ray.judges.scoring import Score
 from sc_ray.measures.faults import Flag
 from sc_ray.rubric.cited import Cited, cited_times
@@ -30,10 +31,11 @@ _CAUSES = {
     400: "The body is not form data.",
     401: "The key is missing or wrong.",
     404: "No judge has that name.",
+    408: "The upload stalled.",
     413: "The upload is over the limit.",
     422: "A field is missing or wrong, the audio cannot be judged, or the judge is of the other kind.",
     500: "The judge crashed on this request.",
-    502: "A hosted judge's key, quota or cost limit stopped it.",
+    502: "A hosted judge's provider failed, or its key, quota or cost limit stopped it.",
     503: "The judge is overloaded. Retry-After says when to come back.",
 }
 
@@ -80,7 +82,7 @@ def build_api(pools: Mapping[str, Pool], key_digest: str) -> FastAPI:
     @api.get("/healthz", responses={503: {"description": "A judge has no replica up."}})
     async def health(request: Request) -> JSONResponse:
         """Whether every judge can answer now. It needs no key, and names the judges only if it gets it."""
-        loading = [name for name, states in (await desk.states()).items() if not states]
+        loading = [name for name, count in (await desk.replicas()).items() if not count]
         names = {} if refusal(request, key_digest) else {"judges": list(pools), "loading": loading}
         if loading:
             return JSONResponse({"status": "loading", **names}, 503, RETRY_AFTER)
@@ -111,15 +113,12 @@ def _judging(desk: Desk) -> APIRouter:
     @routes.get("/v1/judges")
     async def judges() -> Listing:
         """Each judge's rubric, and how close it came to the listeners on its dev split."""
-        states = await desk.states()
-        if loading := [name for name in states if not states[name]]:
-            raise HTTPException(503, f"Still loading: {', '.join(loading)}.", RETRY_AFTER)
-        return Listing(judges=[states[name][0].profile.model_copy(update={"name": name}) for name in states])
+        return Listing(judges=[pool.profile.model_copy(update={"name": n}) for n, pool in desk.pools.items()])
 
     @routes.get("/metrics", response_class=Response)
     async def metrics() -> Response:
         """For Prometheus."""
-        return Response(desk.metrics.text(await desk.states()), media_type=CONTENT_TYPE_LATEST)
+        return Response(desk.metrics.text(await desk.replicas()), media_type=CONTENT_TYPE_LATEST)
 
     return routes
 
@@ -133,7 +132,7 @@ def _response(answer: Answer, citations: bool) -> JSONResponse:
             name: [each.model_dump() for each in cited_times(item["rationale"])]
             for name, item in rated.items()
         }
-    return JSONResponse(body, headers={"Judge-Version": answer.version})
+    return JSONResponse(body, headers={VERSION: answer.version})
 
 
 async def _bad_query(request: Request, error: RequestValidationError) -> JSONResponse:

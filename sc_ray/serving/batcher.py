@@ -34,10 +34,9 @@ class Batcher:
         self._waiting: list[_Request] = []
         self._arrived = asyncio.Event()
         self._runner: asyncio.Task | None = None
-        self.batches = self.rows = 0
 
-    async def run(self, work: Work, row: object) -> Any:
-        """The row's result from `work`, which is given a batch of rows."""
+    async def run(self, work: Work, row: object) -> tuple[Any, int]:
+        """The row's result from `work`, and the size of the batch that `work` was given."""
         self._waiting.append(request := _Request(work, row, asyncio.get_running_loop().create_future()))
         self._arrived.set()
         if not self._runner or self._runner.done():
@@ -48,7 +47,6 @@ class Batcher:
         while batch := self._take():
             began = time.monotonic()
             await self._settle(batch)
-            self.batches, self.rows = self.batches + 1, self.rows + len(batch)
             expected = min(self._size, len(batch) + len(self._waiting))
             batch.clear()  # Uploads are not kept.
             with suppress(TimeoutError):
@@ -80,7 +78,7 @@ class Batcher:
         else:
             for request, result in zip(batch, results, strict=True):
                 if not request.result.done():
-                    request.result.set_result(result)
+                    request.result.set_result((result, len(batch)))
             return
         # Outside the handler, whose traceback holds what the batch had allocated.
         await self._settle(batch[: len(batch) // 2])

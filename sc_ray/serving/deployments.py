@@ -1,30 +1,36 @@
 """The Serve application: an HTTP front, and a deployment for each judge. Import this inside `cluster()`."""
 
 import asyncio
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+import ray
+from cachetools import TTLCache, cached
 from fastapi import FastAPI
 from ray import serve
 from ray.exceptions import RayActorError
 from ray.serve.context import _get_global_client
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from ray.serve.handle import DeploymentHandle
+from ray.serve.schema import DeploymentStatusOverview, ReplicaState
 
 from sc_ray.data.calls import Item
 from sc_ray.data.pairs import Pair
 from sc_ray.judges.judge import Judge
+from sc_ray.judges.profile import Profile
 from sc_ray.runtime.cluster import Cluster
 from sc_ray.serving.access import key_digest
 from sc_ray.serving.api import build_api
 from sc_ray.serving.plan import Plan, plans_for
-from sc_ray.serving.replica import Answer, Replica, State
+from sc_ray.serving.replica import Answer, Replica
 from sc_ray.serving.settings import ServeSettings
 
-_STATE_SECONDS = 5
+_STATUS_SECONDS = 0.5
+_ANSWERING = (ReplicaState.RUNNING, ReplicaState.PENDING_MIGRATION)
 _FRONT_REQUESTS = 4096
 _COMMON: dict[str, Any] = {
     "logging_config": {"enable_access_log": False, "log_level": "WARNING"},
@@ -35,9 +41,16 @@ _COMMON: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
+@cached(TTLCache(1, _STATUS_SECONDS), lock=threading.Lock())
+def _deployments() -> dict[str, DeploymentStatusOverview]:
+    """From Serve's controller. A replica that is full would answer no question until its batch ends."""
+    return serve.status().applications[serve.get_replica_context().app_name].deployments
+
+
+@dataclass
 class _Pool:
     handle: DeploymentHandle
+    profile: Profile
 
     async def answer(self, row: Pair | Item, verdicts_only: bool) -> Answer:
         """A request outlives one replica's death. After two it may be the cause."""
@@ -51,12 +64,17 @@ class _Pool:
             return Answer(503, "The judge failed to load. See `serve status`.")
         return Answer(500, "Two replicas died with this request open. They may have run out of memory.")
 
-    async def states(self) -> list[State]:
-        with suppress(DeploymentUnavailableError, TimeoutError):
-            async with asyncio.timeout(_STATE_SECONDS):
-                states = await self.handle.broadcast("state").results_async(return_exceptions=True)
-            return [state for state in states if isinstance(state, State)]
-        return []
+    async def replicas(self) -> int:
+        status = (await asyncio.to_thread(_deployments)).get(self.handle.deployment_name)
+        return sum(status.replica_states.get(state, 0) for state in _ANSWERING) if status else 0
+
+    async def loaded(self) -> None:
+        """Returns once this version of the judge answers."""
+        while True:
+            with suppress(RayActorError, BackPressureError, DeploymentUnavailableError):
+                if await self.handle.version.remote() == self.profile.version:
+                    return
+            await asyncio.sleep(_STATUS_SECONDS)
 
 
 @serve.deployment(
@@ -70,8 +88,11 @@ class _Pool:
 )
 @serve.ingress()
 class Front:
-    def __init__(self, handles: dict[str, DeploymentHandle], key_digest: str) -> None:
-        self._api = build_api({name: _Pool(handle) for name, handle in handles.items()}, key_digest)
+    async def __init__(self, judges: dict[str, tuple[DeploymentHandle, Profile]], key_digest: str) -> None:  # type: ignore[misc]
+        """An earlier front goes on until this returns, so the list of judges is of those that answer."""
+        pools = {name: _Pool(*each) for name, each in judges.items()}
+        self._api = build_api(pools, key_digest)
+        await asyncio.gather(*(pool.loaded() for pool in pools.values()))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return self._api
@@ -86,17 +107,18 @@ def address() -> tuple[str, int]:
 def application(judges: Mapping[str, Judge], cluster: Cluster, settings: ServeSettings) -> serve.Application:
     """Judges travel to their replicas whole, so the cluster need not reach their folders."""
     digest = key_digest(address()[0])
-    handles = {
-        name: _deployed(name, plan, settings) for name, plan in plans_for(judges, cluster, settings).items()
-    }
-    return Front.bind(handles, digest)  # type: ignore[attr-defined]
+    plans = plans_for(judges, cluster, settings, ray.available_resources().get("GPU", 0))
+    deployed = {name: _deployed(name, plan, settings) for name, plan in plans.items()}
+    return Front.bind(deployed, digest)  # type: ignore[attr-defined]
 
 
-def _deployed(name: str, plan: Plan, settings: ServeSettings) -> serve.Application:
+def _deployed(name: str, plan: Plan, settings: ServeSettings) -> tuple[serve.Application, Profile]:
+    # Ray shows every GPU to an actor that asks for none, and its measures would load beside vLLM.
+    hidden = {} if plan.gpus else {"runtime_env": {"env_vars": {"CUDA_VISIBLE_DEVICES": ""}}}
     deployment = serve.deployment(
         Replica,
         name=f"judge-{quote(name, safe='')}",
-        ray_actor_options={"num_cpus": plan.cpus, "num_gpus": plan.gpus},
+        ray_actor_options={"num_cpus": plan.cpus, "num_gpus": plan.gpus, **hidden},
         max_ongoing_requests=2 * plan.batch,  # The next batch gathers while one runs.
         max_queued_requests=settings.max_waiting,
         max_surge_percent=int(plan.overlaps),  # It rounds up to one replica.
@@ -110,4 +132,7 @@ def _deployed(name: str, plan: Plan, settings: ServeSettings) -> serve.Applicati
         },
         **_COMMON,
     )
-    return deployment.bind(plan.judge, plan.batch, plan.threads)
+    # With a version, `serve.run` leaves an unchanged judge's replicas alone. `serve deploy` sets its own.
+    profile = plan.judge.profile
+    versioned = deployment.options(version=profile.version, _internal=True)
+    return versioned.bind(plan.judge, plan.batch, plan.threads), profile

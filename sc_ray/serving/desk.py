@@ -6,15 +6,17 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Protocol
 
-from fastapi import HTTPException, Request
+from fastapi import Request
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from sc_ray.data.calls import Item
 from sc_ray.data.pairs import Pair
-from sc_ray.judges.judge import Judgment
+from sc_ray.judges.profile import Profile
 from sc_ray.judges.remote import MAX_UPLOAD_BYTES
 from sc_ray.serving.forms import Hold
 from sc_ray.serving.metrics import Metrics
-from sc_ray.serving.replica import Answer, State
+from sc_ray.serving.replica import Answer
 
 RETRY_AFTER = {"Retry-After": "2"}
 HELD_BYTES = 5 * MAX_UPLOAD_BYTES
@@ -24,19 +26,20 @@ HELD_BYTES = 5 * MAX_UPLOAD_BYTES
 class Pool(Protocol):
     """A judge's replicas."""
 
+    profile: Profile
+
     async def answer(self, row: Pair | Item, verdicts_only: bool) -> Answer: ...
 
-    async def states(self) -> list[State]:
-        """Of those that are up."""
+    async def replicas(self) -> int:
+        """How many are up."""
 
 
 class Desk:
     def __init__(self, pools: Mapping[str, Pool]) -> None:
-        self._pools, self._held_bytes, self.metrics = pools, 0, Metrics()
+        self.pools, self._held_bytes, self.metrics = pools, 0, Metrics()
 
-    async def states(self) -> dict[str, list[State]]:
-        states = await asyncio.gather(*(pool.states() for pool in self._pools.values()))
-        return dict(zip(self._pools, states, strict=True))
+    async def replicas(self) -> dict[str, int]:
+        return {name: await pool.replicas() for name, pool in self.pools.items()}
 
     async def answer(
         self,
@@ -46,14 +49,15 @@ class Desk:
         verdicts_only: bool = False,
     ) -> Answer:
         """Raises `HTTPException` for any status but 200."""
-        if (name := next(iter(self._pools)) if judge is None else judge) not in self._pools:
-            raise HTTPException(404, f"There is no judge {name!r}. The judges are: {', '.join(self._pools)}.")
+        if (name := next(iter(self.pools)) if judge is None else judge) not in self.pools:
+            raise HTTPException(404, f"There is no judge {name!r}. The judges are: {', '.join(self.pools)}.")
         with self._counted(name, request.scope["route"].path), self._room() as hold:
-            answer = await self._pools[name].answer(await read(request, hold), verdicts_only)
+            answer = await self.pools[name].answer(await read(request, hold), verdicts_only)
             if answer.status != 200:
-                raise HTTPException(answer.status, answer.result, RETRY_AFTER if answer.status == 503 else {})
-        if isinstance(answer.result, Judgment):
-            self.metrics.count(name, answer.result)
+                raise HTTPException(
+                    answer.status, str(answer.result), RETRY_AFTER if answer.status == 503 else {}
+                )
+        self.metrics.count(name, answer)
         return answer
 
     @contextmanager
@@ -67,7 +71,7 @@ class Desk:
         except HTTPException as error:
             status = error.status_code
             raise
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, ClientDisconnect):
             status = 499  # The client left. This is the number that nginx made usual.
             raise
         finally:
@@ -79,9 +83,9 @@ class Desk:
 
         def hold(size: int) -> None:
             nonlocal held
-            if self._held_bytes + (more := max(0, size - held)) > HELD_BYTES:
+            if self._held_bytes + size > HELD_BYTES:
                 raise HTTPException(503, "The server holds all the audio it can. Try again.", RETRY_AFTER)
-            held, self._held_bytes = held + more, self._held_bytes + more
+            held, self._held_bytes = held + size, self._held_bytes + size
 
         try:
             yield hold

@@ -1,11 +1,13 @@
 """A multipart request as a pair or an item. Audio is only uploaded, so no field can name a path or URL."""
 
+import asyncio
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from fastapi import HTTPException, Request
+from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, UploadFile
 from starlette.types import Message
 
@@ -16,9 +18,10 @@ from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, METRIC, TEXT_COLUMNS, P
 from sc_ray.judges.remote import require_uploadable
 from sc_ray.runtime.errors import UserError, fault_of
 
+_STALL_SECONDS, _TAIL_BYTES = 60, 1024
 _IN_URL = ("judge", "verdicts_only", "citations")
 Hold = Callable[[int], None]
-"""Is told the upload's size so far, and may refuse it."""
+"""Is told the size of each piece of an upload, and may refuse it."""
 
 
 @dataclass(frozen=True)
@@ -70,37 +73,55 @@ async def read_item(request: Request, hold: Hold) -> Item:
 
 
 async def _read(request: Request, fields: _Fields, hold: Hold) -> tuple[dict[str, Clip], dict[str, str]]:
-    _check_size(int(request.headers.get("content-length", 0)), hold)
-    received = 0
-
-    async def receive() -> Message:  # A chunked request states no length.
-        nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
-        _check_size(received, hold)
-        return message
-
-    async with Request(request.scope, receive).form() as form:
+    form = await _whole_form(request, hold)
+    try:
         _check_names(form, fields)
         clips, cells = {}, {}
         for name, value in form.items():
             if isinstance(value, UploadFile) and name in fields.audio:
-                clips[name] = Clip(name, await value.read())
+                if value.filename or value.size:  # A browser also sends a file field that was left empty.
+                    clips[name] = Clip(name, await value.read())
             elif isinstance(value, UploadFile):
                 raise HTTPException(422, f"{name} must be text, not a file.")
             elif value and name in fields.audio:
                 raise HTTPException(422, f"{name} must be an uploaded file, as in curl -F {name}=@clip.wav.")
             elif value:
                 cells[name] = value
-    if missing := [name for name in fields.required if name not in clips]:
+    finally:
+        await form.close()
+    missing = [name for name in fields.required if name not in clips]
+    if missing and not any(map(METRIC.fullmatch, cells)):  # A judge of the user's own numbers needs no audio.
         raise HTTPException(422, f"Upload {' and '.join(missing)} as multipart form data.")
-    return clips, cells
+    return clips | {name: Clip(name, "") for name in missing}, cells
 
 
-def _check_size(size: int, hold: Hold) -> None:
+async def _whole_form(request: Request, hold: Hold) -> FormData:
+    _check_size(int(request.headers.get("content-length", 0)))
+    boundary = parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")
+    received, tail = 0, b""
+
+    async def receive() -> Message:
+        nonlocal received, tail
+        try:
+            message = await asyncio.wait_for(request.receive(), _STALL_SECONDS)
+        except TimeoutError as error:
+            raise HTTPException(408, f"The upload stalled for {_STALL_SECONDS} s.") from error
+        piece = message.get("body", b"")
+        received, tail = received + len(piece), (tail + piece[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        _check_size(received)  # A chunked request states no length.
+        hold(len(piece))
+        return message
+
+    form = await Request(request.scope, receive).form()
+    if boundary and b"--" + boundary + b"--" not in tail:  # The parser drops the unfinished field in silence.
+        await form.close()
+        raise HTTPException(400, "The form data was cut short: its closing boundary is missing.")
+    return form
+
+
+def _check_size(size: int) -> None:
     if fault := fault_of(require_uploadable, size):
         raise HTTPException(413, fault)
-    hold(size)
 
 
 def _check_names(form: FormData, fields: _Fields) -> None:

@@ -31,8 +31,11 @@ class Plan:
     """There is room to load its replacement while it still answers."""
 
 
-def plans_for(judges: Mapping[str, Judge], cluster: Cluster, settings: ServeSettings) -> dict[str, Plan]:
+def plans_for(
+    judges: Mapping[str, Judge], cluster: Cluster, settings: ServeSettings, free_gpus: float
+) -> dict[str, Plan]:
     gpus, reserved = settings.gpus or cluster.gpus, 0 if cluster.embedded else settings.cpus_per_replica or 0
+    spare = free_gpus + max(0, gpus - cluster.gpus)
     trained = sum(isinstance(judge, TrainedJudge) for judge in judges.values())
 
     def replicas(room: int) -> tuple[int, int]:
@@ -51,11 +54,15 @@ def plans_for(judges: Mapping[str, Judge], cluster: Cluster, settings: ServeSett
                 raise UserError(f"On vLLM each trained judge needs a GPU, and there are {gpus}. Serve fewer.")
             plain, share = GenerationSettings(engine="transformers"), 1 / ceil(trained / gpus)
             return replace(
-                plan, judge=replace(judge, generation=plain), replicas=(1, 1), gpus=share, overlaps=False
+                plan,
+                judge=replace(judge, generation=plain),
+                replicas=(1, 1),
+                gpus=share,
+                overlaps=spare >= share,
             )
-        fewest, most = replicas((gpus - 1) // trained)  # One GPU is kept free for replacements.
+        counts = replicas((gpus - 1) // trained)  # One GPU is kept free for replacements.
         batch = VLLM_BATCH_PAIRS if judge.generation.uses_vllm(when_auto=True) else BATCH_PAIRS
-        return replace(plan, batch=batch, replicas=(fewest, most), gpus=1, overlaps=most * trained < gpus)
+        return replace(plan, batch=batch, replicas=counts, gpus=1, overlaps=spare >= 1)
 
     def plan_for(judge: Judge) -> Plan:
         if isinstance(judge, TrainedJudge):

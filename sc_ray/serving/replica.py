@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sc_ray.data.calls import Item
 from sc_ray.data.pairs import Pair
+from sc_ray.judges.hosted.asker import is_providers
 from sc_ray.judges.judge import Judge, Judgment
-from sc_ray.judges.profile import Profile
 from sc_ray.judges.scoring import Scorecard
 from sc_ray.judges.trained import TrainedJudge
 from sc_ray.runtime.errors import UserError
@@ -21,13 +21,8 @@ class Answer:
     result: Judgment | Scorecard | str
     """Or the cause of a status other than 200."""
     version: str = ""
-
-
-@dataclass(frozen=True)
-class State:
-    profile: Profile
-    batches: int
-    rows: int
+    batch: int = 0
+    """How many requests were judged together."""
 
 
 class Replica:
@@ -47,7 +42,9 @@ class Replica:
             return Answer(422, "This judge compares pairs. Use /v1/compare, or another ?judge.")
         judge = self._quick if verdicts_only else self._judge
         try:
-            result = await self._batcher.run(judge.judge if isinstance(row, Pair) else judge.score_items, row)
+            result, batch = await self._batcher.run(
+                judge.judge if isinstance(row, Pair) else judge.score_items, row
+            )
         except UserError as error:  # A hosted judge's key or quota.
             return Answer(502, str(error))
         except Exception as error:
@@ -55,12 +52,12 @@ class Replica:
             logging.getLogger("ray.serve").exception("The judge failed on a request.")
             return Answer(500, f"The judge failed on this request with {type(error).__name__}. See its log.")
         if result.error:
-            return Answer(422, result.error)
+            return Answer(502 if is_providers(result.error) else 422, result.error)
         self._crashes = 0
-        return Answer(200, result.without_prose() if verdicts_only else result, self._profile.version)
+        return Answer(200, result.without_prose() if verdicts_only else result, self._profile.version, batch)
 
-    async def state(self) -> State:
-        return State(self._profile, self._batcher.batches, self._batcher.rows)
+    async def version(self) -> str:
+        return self._profile.version
 
     async def check_health(self) -> None:
         """Serve replaces a replica for which this raises. After a CUDA error, say, nothing succeeds."""

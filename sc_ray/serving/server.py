@@ -3,7 +3,7 @@
 import logging
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sc_ray.judges.judge import Judge
 from sc_ray.runtime.cluster import Cluster, cluster, has_cluster
@@ -41,11 +41,12 @@ def serving(judges: Mapping[str, Judge], host: str, port: int, settings: ServeSe
             yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         finally:
             if not resources.embedded:
-                serve.delete(_APPLICATION)
+                with suppress(TimeoutError):  # Serve goes on finishing the open requests.
+                    serve.delete(_APPLICATION)
 
 
 def deploy(judges: Mapping[str, Judge], resources: Cluster, settings: ServeSettings) -> None:
-    """Returns when these judges answer. Until then, any earlier ones do."""
+    """Returns when these judges answer."""
     from ray import serve
 
     from sc_ray.serving.deployments import application

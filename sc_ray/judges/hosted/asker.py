@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import threading
 import uuid
 from collections.abc import Callable, Coroutine, Sequence
@@ -37,6 +38,11 @@ Question = tuple[str, Turn]
 class Answer:
     reply: str = ""
     error: str = ""
+
+
+def is_providers(error: str) -> bool:
+    """Whether an answer's error is about the provider's replies, and not about the row."""
+    return re.search(r"\(attempts: \d+\)$", error) is not None
 
 
 def run_aside(work: Coroutine[None, None, Result], interrupt: Callable[[], None] = lambda: None) -> Result:

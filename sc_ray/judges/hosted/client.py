@@ -26,10 +26,12 @@ Asked = tuple[dict[str, Answer], tuple[Usage, str]]
 """The answers by key, and the gate's report."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Client:
     asker: Asker
     bill: Usage
+    opens_at: float = 0
+    """When the next request may go. So a limit on rate also holds from one call to the next."""
 
     def answers(self, rows: Sequence[Row], as_stage: bool) -> list[list[Answer]]:
         """A row whose audio cannot be read gets one answer, with the error."""
@@ -81,8 +83,9 @@ class Client:
         return keys, stored, [(key, turn) for key, turn in wanted.items() if key not in stored]
 
     def _here(self, questions: list[Question], store: Store, advance: Callable[[int], None]) -> Asked:
-        gate = Gate(self.asker.settings, store, self.bill.most_cost)
+        gate = Gate(self.asker.settings, store, self.bill.most_cost, self.opens_at)
         answers = Session(self.asker, gate).ask(questions, advance)
+        self.opens_at = gate.opens_at
         return dict(zip(dict(questions), answers, strict=True)), run_aside(gate.report())
 
     def _on_ray(self, questions: list[Question], store: Store, advance: Callable[[int], None]) -> Asked:

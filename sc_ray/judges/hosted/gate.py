@@ -43,9 +43,9 @@ class Outcome:
 
 
 class Gate:
-    def __init__(self, settings: HostedSettings, store: Store, spent: float) -> None:
+    def __init__(self, settings: HostedSettings, store: Store, spent: float, opens_at: float = 0) -> None:
         self._settings, self._store, self._spent = settings, store, spent
-        self._usage, self._stopped, self._failures, self._opens_at = Usage(), "", 0, 0.0
+        self._usage, self._stopped, self._failures, self.opens_at = Usage(), "", 0, opens_at
         self._places: dict[tuple[str, str], float] = {}  # The most that each open request can cost.
         self._kept: set[str] = set()
         self._seen: dict[str, float] = {}
@@ -65,12 +65,12 @@ class Gate:
                 return Entry(stopped=self._stopped, lapsed=not self._stopped)
             self._places[worker, key] = most_cost
             if rate := self._settings.requests_per_minute:
-                self._opens_at = time.monotonic() + 60 / rate
+                self.opens_at = time.time() + 60 / rate
             return Entry()
 
     async def leave(self, worker: str, key: str, outcome: Outcome) -> None:
         self._usage.add(outcome.usage)
-        self._opens_at = max(self._opens_at, time.monotonic() + outcome.pause)
+        self.opens_at = max(self.opens_at, time.time() + outcome.pause)
         try:
             is_new_failure = await asyncio.to_thread(self._record, key, outcome)
         except Exception as error:  # Whatever the storage raises, paying for more would be waste.
@@ -119,4 +119,4 @@ class Gate:
             return HEARTBEAT_SECONDS
         if len(self._places) >= self._settings.concurrency:
             return HEARTBEAT_SECONDS
-        return self._opens_at - time.monotonic()
+        return self.opens_at - time.time()

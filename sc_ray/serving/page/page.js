@@ -17,7 +17,7 @@ async function ask(path, options, status) {
     const { detail } = await response.json().catch(() => ({ detail: `The server answered ${response.status}.` }));
     if (response.status === 401) throw new Error(key ? "That key is wrong." : "");
     if (response.status !== 503) throw new Error(detail);
-    tell(status, "The server is busy. Trying again…");
+    tell(status, `${detail} This page keeps trying.`);
     await new Promise((resume) => setTimeout(resume, 1000 * (response.headers.get("Retry-After") ?? 2)));
   }
 }
