@@ -1,13 +1,10 @@
 """The baseline of `serve`: FastAPI, and stock `generate` for one request at a time."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import torch
-import uvicorn
 from fastapi import FastAPI, Form, UploadFile
 from llguidance import LLTokenizer
 
@@ -67,17 +64,3 @@ def plain_api(folder: Path, instructions: Instructions) -> FastAPI:
         return {"verdicts": verdicts}
 
     return api
-
-
-@contextmanager
-def running(api: FastAPI) -> Iterator[str]:
-    """On a thread and a free port. Yields its URL."""
-    config = uvicorn.Config(api, host="127.0.0.1", port=0, log_level="error")
-    server, listener = uvicorn.Server(config), config.bind_socket()
-    listener.listen()
-    (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-    try:
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-    finally:
-        server.should_exit = True
-        thread.join()

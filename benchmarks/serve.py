@@ -10,7 +10,7 @@ import numpy as np
 import urllib3
 
 import sc_ray
-from benchmarks.plain_server import plain_api, running
+from benchmarks.plain_server import plain_api
 from benchmarks.shapes import REPLY_TOKENS, Shape, Wordy, model_folder, paper_shaped
 from benchmarks.timing import print_result, timed
 from sc_ray.data.audio import Clip
@@ -22,6 +22,7 @@ from sc_ray.model.base import Weights
 from sc_ray.model.settings import GenerationSettings
 from sc_ray.recipe.demo import DATA
 from sc_ray.rubric.rubric import paper_rubric
+from sc_ray.runtime.web import running
 
 CLIENTS = 16
 _FORM_TOKENS = 100

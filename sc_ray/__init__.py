@@ -8,17 +8,21 @@ if TYPE_CHECKING:
     from sc_ray.data.check import check
     from sc_ray.judges.saved import load_judge
     from sc_ray.measures.custom import custom_measure
+    from sc_ray.recipe.annotate import annotate
     from sc_ray.recipe.assess import evaluate, rank
     from sc_ray.recipe.audit import audit
     from sc_ray.recipe.commands import calibrate, measure
     from sc_ray.recipe.degrade import degrade
     from sc_ray.recipe.demo import demo
     from sc_ray.recipe.export import export
+    from sc_ray.recipe.importing import import_results
     from sc_ray.recipe.judging import estimate, judge, label
     from sc_ray.recipe.monitor import monitor
+    from sc_ray.recipe.pairs import pairs
     from sc_ray.recipe.run import run
     from sc_ray.recipe.scoring import calibrate_scores, estimate_scoring, score
     from sc_ray.recipe.serving import serve, serve_application
+    from sc_ray.recipe.synthesize import synthesize
     from sc_ray.runtime.errors import UserError
 
 # These libraries report to their makers, even when every model is cached, unless these are set first.
@@ -30,6 +34,7 @@ os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 __all__ = [
     "UserError",
+    "annotate",
     "audit",
     "calibrate",
     "calibrate_scores",
@@ -41,19 +46,24 @@ __all__ = [
     "estimate_scoring",
     "evaluate",
     "export",
+    "import_results",
     "judge",
     "label",
     "load_judge",
     "measure",
     "monitor",
+    "pairs",
     "rank",
     "run",
     "score",
     "serve",
     "serve_application",
+    "synthesize",
 ]
 _MODULES = {
     "UserError": "runtime.errors",
+    **{name: f"recipe.{name}" for name in ("annotate", "pairs", "synthesize")},
+    "import_results": "recipe.importing",
     "audit": "recipe.audit",
     "check": "data.check",
     "custom_measure": "measures.custom",

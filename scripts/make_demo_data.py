@@ -17,7 +17,7 @@ import parselmouth
 import soxr
 from huggingface_hub import hf_hub_download
 from parselmouth.praat import call
-from piper import PiperVoice, SynthesisConfig
+from piper_tts import PiperVoice, SynthesisConfig
 
 from sc_ray.data.audio import RATE
 from sc_ray.recipe.demo import DATA

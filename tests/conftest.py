@@ -1,4 +1,5 @@
 import os
+import shutil
 from unittest import mock
 
 import pandas as pd
@@ -126,3 +127,22 @@ def provider(monkeypatch, tmp_path):
 @pytest.fixture
 def name(request, provider):
     return f"{getattr(request, 'param', 'openai')}:{MODEL}"
+
+
+@pytest.fixture
+def page():
+    """Afterwards, it must have had no error in a script and asked no other host."""
+    from playwright.sync_api import expect, sync_playwright
+
+    if not shutil.which("chromium"):
+        pytest.skip("Install chromium to test the pages.")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        closed = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[closed])
+        page, errors, urls = browser.new_page(viewport={"width": 360, "height": 640}), [], []
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda request: urls.append(request.url))
+        yield page
+    assert errors == []
+    assert all(url.removeprefix("blob:").startswith("http://127.0.0.1:") for url in urls)

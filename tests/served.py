@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
-from benchmarks.plain_server import running
 from sc_ray.runtime.store import digest
+from sc_ray.runtime.web import running
 from sc_ray.serving.api import build_api
 from sc_ray.serving.replica import Replica
 

@@ -1,11 +1,10 @@
 """The server's page, in headless Chromium."""
 
 import base64
-import shutil
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import sc_ray
 from benchmarks.calls import exchange, write_call
@@ -13,7 +12,6 @@ from tests.helpers import SCALED
 from tests.island import CLIPS
 from tests.served import KEY, served
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Install chromium to test the page.")
 MARKUP = "<img src=x onerror=alert(1)>😀"
 DROP = """(clip, [name, data]) => {
     const dataTransfer = new DataTransfer();
@@ -22,21 +20,6 @@ DROP = """(clip, [name, data]) => {
 }"""
 IS_DRAWN = """() => [...document.querySelectorAll(".filled canvas")].every(
     (canvas) => canvas.getContext("2d").getImageData(0, 70, 1200, 1).data.some(Boolean))"""
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page():
-    """Afterwards, it must have had no error in a script and asked no other host."""
-    with sync_playwright() as playwright:
-        closed = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[closed])
-        page, errors, urls = browser.new_page(viewport={"width": 360, "height": 640}), [], []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("request", lambda request: urls.append(request.url))
-        yield page
-    assert errors == []
-    assert all(url.removeprefix("blob:").startswith("http://127.0.0.1:") for url in urls)
 
 
 def tab_to(page, selector):

@@ -17,6 +17,7 @@ from sc_ray.model.base import Weights
 from tests.helpers import COMMAND, QUICK, SCALED, tone, write_audio
 from tests.island import ADDRESS, CLIPS, URL, post, press_ctrl_c, ray_cluster, send, wait_for
 from tests.jobs import metrics_in, opd_job, train
+from tests.voices import piper_files
 
 CALL_WITHOUT_TOKEN = """
 import grpc, sys
@@ -167,6 +168,12 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
         write_call(tmp_path / "calls" / "a.wav", *exchange())
         options = ["--judge", SCALED, "--agent-channel", "right", "--out", tmp_path / "scores.csv"]
         assert "Scored 1 of 1" in island.run(*COMMAND, "score", tmp_path / "calls", *options, **client)
+        piper_files()  # The island could not download them.
+        (tmp_path / "lines.csv").write_text("line_id,text\none,Good morning.\n")
+        options = ["--system", "tests.voices:Piper", "--out", tmp_path / "takes"]
+        assert "4 takes, 4 of" in island.run(
+            *COMMAND, "synthesize", tmp_path / "lines.csv", *options, **client
+        )
         actors = island.run(sys.executable, "-c", ACTORS, **client)
         assert all(name in actors for name in ("MapWorker", "RayTrainWorker", "ServeReplica"))
 

@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from cyclopts import App, Parameter
 
-from sc_ray.cli import assessing, judging, making, scoring
+from sc_ray.cli import assessing, collecting, judging, making, scoring
 
 app = App(
     name="sc-ray",
@@ -17,6 +17,9 @@ app = App(
 for command in (
     making.demo,
     making.run,
+    collecting.synthesize,
+    collecting.pairs,
+    collecting.annotate,
     making.check,
     making.measure,
     making.calibrate,
@@ -33,3 +36,4 @@ for command in (
     assessing.degrade,
 ):
     app.command(command)
+app.command(collecting.import_results, name="import")

@@ -158,12 +158,9 @@ def serve(
 
     Example: sc-ray serve runs/demo/judge --port 8000
     """
+    from sc_ray.collection.lines import named
     from sc_ray.recipe.config import load_config
     from sc_ray.recipe.serving import serve_forever
 
-    named = []
-    for argument in judges:
-        name, _, source = argument.partition("=")
-        named.append((name, source) if source and "/" not in name else ("", argument))
     settings = load_config(config, overrides or ())
-    serve_forever(named, (host, port), settings, verdicts_only, watch, partial(print, flush=True))
+    serve_forever(named(judges), (host, port), settings, verdicts_only, watch, partial(print, flush=True))

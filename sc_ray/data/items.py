@@ -30,7 +30,7 @@ _SIDES = {
     **dict.fromkeys(BLANKS, ""),
 }
 _NO_DEFECT = (*BLANKS, "clean", "natural")
-_AUDIO_FILE = re.compile(r"(?i)(.*)\.(wav|w64|aiff?|caf|flac|mp3|aac|m4a|mp4|og[ga]|opus|webm|mka)")
+AUDIO_FILE = re.compile(r"(?i)(.*)\.(wav|w64|aiff?|caf|flac|mp3|aac|m4a|mp4|og[ga]|opus|webm|mka)")
 _ONE_SIDE = r"(?i)^(?P<call>.+)[-_./ ](?:(?P<agent>agent|assistant|bot)|caller|customer|user)$"
 
 
@@ -99,7 +99,7 @@ def _rows_of(path: Location) -> pd.DataFrame:
 def _files_in(folder: Location) -> pd.DataFrame:
     """An item for each audio file, or for two named as the sides of a call. A subfolder is a system."""
     root = storage.absolute(folder)
-    files = [match for name in storage.files_in(root) if (match := _AUDIO_FILE.fullmatch(name))]
+    files = [match for name in storage.files_in(root) if (match := AUDIO_FILE.fullmatch(name))]
     if not files:
         raise UserError(f"{folder} holds no audio file.")
     table = pd.DataFrame([(file[1], f"{root}/{file[0]}") for file in files], columns=["item_id", "audio"])

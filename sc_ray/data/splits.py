@@ -39,7 +39,7 @@ def assign_splits(
     wants_train = ((given == "") & ~voted).mean() >= _WORTH_TRAINING
     attempts = [(*level, True) for level in levels if wants_train and "candidate_a" in level[0]]
     for columns, caveat, needs_train in [*attempts, *((*level, False) for level in levels)]:
-        keys = _component_keys(table, columns)
+        keys = component_keys(table, columns)
         # Unvoted pairs that share anything with voted ones stay with them, out of training.
         held_out = voted.groupby(keys).transform("any")
         inherited = given.mask(given == "").groupby(keys).transform("first")
@@ -100,7 +100,7 @@ def leaks(table: pd.DataFrame) -> list[str]:
     return notes
 
 
-def _component_keys(table: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+def component_keys(table: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     """Link rows that share a value, and name each linked set after its first row."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

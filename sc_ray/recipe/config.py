@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import field_validator, model_validator
 
 from sc_ray.calibration.select import CalibrateSettings
+from sc_ray.collection.settings import AnnotateSettings, ImportSettings, PairsSettings, SynthesizeSettings
 from sc_ray.data.defects import DegradeSettings
 from sc_ray.data.layout import Tables
 from sc_ray.evaluation.audit.settings import AuditSettings
@@ -64,6 +65,10 @@ class Config(Settings):
     audit: AuditSettings = AuditSettings()
     monitor: MonitorSettings = MonitorSettings()
     degrade: DegradeSettings = DegradeSettings()
+    pairs: PairsSettings = PairsSettings()
+    synthesize: SynthesizeSettings = SynthesizeSettings()
+    imports: ImportSettings = ImportSettings()
+    annotate: AnnotateSettings = AnnotateSettings()
     serve: ServeSettings = ServeSettings()
 
     @field_validator("stages")

@@ -17,7 +17,8 @@ from sc_ray.runtime.folders import Folder, Manifest
 from sc_ray.runtime.progress import note
 from sc_ray.runtime.settings import validated
 from sc_ray.runtime.storage import Location
-from sc_ray.serving.server import LOOPBACK, deploy, serving
+from sc_ray.runtime.web import LOOPBACK
+from sc_ray.serving.server import deploy, serving
 
 _WATCH_SECONDS = 2
 Served = Judge | Location

@@ -13,6 +13,8 @@ from sc_ray.rubric.rubric import Dimension, Rubric
 from sc_ray.runtime.settings import Settings, read_values, validated
 from sc_ray.runtime.storage import Location
 
+RATERS = "raters"
+"""The part of a rubric file that only people read. It never reaches a judge."""
 Audio = TypeVar("Audio")
 _NOT_APPLICABLE = re.compile(r"(?i)n/?a|not[ _]applicable")
 _STATED = re.compile(r"(?i)\**score\**:[\s*]*(?=\[\[)")
@@ -65,7 +67,7 @@ class ScaledRubric(Settings):
 
 def load_rubric(path: Location) -> Rubric | ScaledRubric:
     """A rubric with a `scale` is for scoring, and any other for comparing."""
-    values = read_values(path)
+    values = {key: value for key, value in read_values(path).items() if key != RATERS}
     return (
         validated(ScaledRubric, values, str(path))
         if "scale" in values

@@ -1,4 +1,4 @@
-"""Folders that sc-ray makes: runs, stages, judges, checkpoints, degraded copies and reports.
+"""Folders that sc-ray makes: runs, stages, judges, checkpoints, copies, takes, listening tests and reports.
 
 Each holds a manifest, `sc-ray.json`. It is written first to claim the folder, and again last, with the
 list of files, to mark it complete. Only listed files are ever removed.
@@ -15,7 +15,7 @@ from sc_ray.runtime.store import digest
 
 FORMAT = 2
 MANIFEST = "sc-ray.json"
-Kind = Literal["run", "stage", "judge", "checkpoint", "degraded", "monitor"]
+Kind = Literal["run", "stage", "judge", "checkpoint", "degraded", "monitor", "takes", "imported", "test"]
 
 
 class Manifest(BaseModel):
@@ -66,17 +66,25 @@ class Folder:
 
     def claim(self, names: Collection[str] = ()) -> None:
         """Take the folder and these names in it, and remove the earlier result."""
+        for name in self.reopen(names):
+            if storage.join(self.path, name).startswith(f"{self.path}/"):
+                storage.remove(self / name)
+
+    def reopen(self, names: Collection[str]) -> list[str]:
+        """Take the folder and these names in it. Returns the earlier result's files, which stay."""
         earlier = self.check_ours()
         files = earlier.files if earlier else {}
         if taken := [name for name in names if name not in files and storage.exists(self / name)]:
             raise UserError(f"{self / taken[0]} was not made by sc-ray. Move it away, and run this again.")
         self._record(Manifest(kind=self.kind, files=files | dict.fromkeys(names, "")))
-        for name in files:
-            if storage.join(self.path, name).startswith(f"{self.path}/"):
-                storage.remove(self / name)
+        return list(files)
 
     def save(self, files: Mapping[str, bytes], details: Mapping[str, Any]) -> None:
         self.claim(files)
+        self.update(files, details)
+
+    def update(self, files: Mapping[str, bytes], details: Mapping[str, Any] = {}) -> None:
+        """Write files whose names it has taken, and mark it complete."""
         for name, data in files.items():
             storage.write(self / name, data)
         self.finish({name: digest(data) for name, data in files.items()}, details)

@@ -1,17 +1,16 @@
 """Starting and stopping the HTTP server, and replacing its judges."""
 
 import logging
-import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from sc_ray.judges.judge import Judge
 from sc_ray.runtime.cluster import Cluster, cluster, has_cluster
 from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.web import listener, url_of
 from sc_ray.serving.access import key_digest
 from sc_ray.serving.settings import ServeSettings
 
-LOOPBACK = "127.0.0.1"
 _APPLICATION = "sc-ray"
 
 
@@ -20,7 +19,7 @@ def serving(judges: Mapping[str, Judge], host: str, port: int, settings: ServeSe
     """Yields the server's URL."""
     key_digest(host)  # Refuses before Ray starts.
     if not has_cluster():
-        _require_free(host, port)
+        listener(host, port).close()
     with cluster() as resources:
         from ray import serve
 
@@ -38,7 +37,7 @@ def serving(judges: Mapping[str, Judge], host: str, port: int, settings: ServeSe
             raise UserError(f"This cluster already serves {', '.join(running)}. Stop that first.")
         try:
             deploy(judges, resources, settings)
-            yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            yield url_of(host, port)
         finally:
             if not resources.embedded:
                 with suppress(TimeoutError):  # Serve goes on finishing the open requests.
@@ -60,12 +59,3 @@ def deploy(judges: Mapping[str, Judge], resources: Cluster, settings: ServeSetti
             raise UserError(cause.rpartition("UserError: ")[2].strip()) from error
         error.add_note(cause)
         raise
-
-
-def _require_free(host: str, port: int) -> None:
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except (OSError, OverflowError) as error:
-        raise UserError(
-            f"Cannot listen on {host}:{port}: {error}. Choose another --host or --port."
-        ) from error

@@ -1,0 +1,1 @@
+"""A listening test in the browser."""
