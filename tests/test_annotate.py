@@ -263,7 +263,8 @@ def test_a_study_of_rationales_is_stratified_blind_and_tested_without_its_repeat
     with study as test, test.serve(0) as (_, links):
         places = []
         for url in (url for link in links.values() for url in turns_of(link)):
-            assert "secret" not in (shown := client.get(url)).text
+            shown = client.get(url)
+            assert "secret" not in shown.text
             places.append("AB"[shown.json()["rationales"][1][0][2] == MARKUP])
             answers = dict.fromkeys(["overall", "communication", "consistency", "hygiene"], "both_good")
             client.put(url, json={"answers": answers | {"grounding": places[-1]}}).raise_for_status()
