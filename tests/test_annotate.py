@@ -104,7 +104,10 @@ def test_from_folders_through_votes_in_a_browser_to_a_calibrated_judge(page, tab
             key = {"A": "1", "B": "3"}[cleaner(url)]
             for heard, play in enumerate("qw", 1):
                 page.keyboard.press(key)  # Too early to count.
-                page.keyboard.press(play)
+                if done:
+                    page.keyboard.press(play)
+                else:
+                    page.locator("audio").nth(heard - 1).click(position={"x": 26, "y": 27})
                 page.wait_for_selector(f".heard >> nth={heard - 1}")
             if not done:
                 expect(page.locator("legend:visible")).to_have_text(["Overall ¿Cuál es mejor?"])
@@ -193,7 +196,10 @@ def test_each_pair_gets_three_raters_in_both_orders_and_a_leavers_work_is_dealt_
     assert ((votes.winner == "secret-quiet") == (votes.rater != "contrary")).all()
     assert sorted(votes.groupby("pair_id").size())[:27] == [3] * 27
     assert (votes.groupby("pair_id").size() >= 4).sum() == 3
-    assert (votes.groupby("pair_id").heard_first.nunique() == 2).all()
+    assert pd.crosstab(votes.pair_id, votes.heard_first).diff(axis=1).B.abs().max() == 1
+    with sc_ray.annotate(None, out, names) as test, test.serve(0) as (_, again):
+        assert again["leaver"].rpartition("/")[2] == links["leaver"].rpartition("/")[2]
+        assert test.outcome().complete < 30
 
 
 def test_a_test_refuses_other_rows_and_never_overwrites_an_edit(table, tmp_path):
@@ -204,12 +210,16 @@ def test_a_test_refuses_other_rows_and_never_overwrites_an_edit(table, tmp_path)
     refusals = [
         ("other rows", (table, out), ["annotate.seed=1"]),
         ("has 'tye'", (table, tmp_path / "new"), [f"rubric={tmp_path / 'rubric.yaml'}"]),
+        ("name those who stay", (table, out, 2), []),
         ("not a test folder", (table, tmp_path), []),
         ("name of their own", (table, out, "a,a"), []),
     ]
     for cause, arguments, sets in refusals:
         with pytest.raises(UserError, match=cause), sc_ray.annotate(*arguments, overrides=sets):
             pass
+    table.write_text(table.read_text().replace("candidate_a,candidate_b", "candidate_b,candidate_a"))
+    with pytest.raises(UserError, match="other rows, audio"), sc_ray.annotate(table, out):
+        pass
     (out / "votes.csv").write_text("mine")
     with pytest.raises(UserError, match="has changed"), sc_ray.annotate(None, out):
         pass
@@ -218,11 +228,14 @@ def test_a_test_refuses_other_rows_and_never_overwrites_an_edit(table, tmp_path)
 
 def test_recordings_are_scored_by_keyboard_into_a_table_for_the_audit(page, tmp_path):
     (tmp_path / "calls").mkdir()
-    write_audio(tmp_path / "calls" / "one.wav", tone(0.3), layout="stereo")
+    for side, hz in {"agent": 200, "caller": 300}.items():
+        write_audio(tmp_path / "calls" / f"one-{side}.wav", tone(0.3, hz=hz))
     with (
-        sc_ray.annotate(tmp_path / "calls", tmp_path / "test", 1, agent_channel="right") as test,
+        sc_ray.annotate(tmp_path / "calls", tmp_path / "test", 1) as test,
         test.serve(0) as (_, links),
     ):
+        [(heard, _), *_] = Clip("", client.get(f"{turns_of(links['rater-1'])[0]}/0").content).pieces(1)
+        assert heard[:100, 1] == pytest.approx(tone(hz=200)[:100], abs=1e-3)
         page.goto(links["rater-1"])
         page.get_by_text("Start").click()
         expect(page.locator(".sound")).to_contain_text("right ear")

@@ -23,7 +23,8 @@ MUSHRA = (
 SETUP = """
 testId: t
 pages:
-  - {type: generic, id: hello}
+  - type: generic
+    content: Remember: listen closely.
   - - random
     - type: mushra
       id: 01
@@ -85,7 +86,8 @@ def test_webmushra_screens_on_the_hidden_reference_and_ties_within_the_margin(au
 def test_an_old_webmushra_file_needs_no_session_ids_or_setup(audio):
     rows = "t,one,old,10\nt,one,new,90\nt,one,old,70\nt,one,new,30\n"
     made = imported(audio, f"session_test_id,trial_id,rating_stimulus,rating_score\n{rows}")
-    assert winners(made) == both("one", "t session 1", "new") | both("one", "t session 2", "old")
+    session = f"{audio.parent}/results.csv session"
+    assert winners(made) == both("one", f"{session} 1", "new") | both("one", f"{session} 2", "old")
 
 
 def test_p808_votes_pair_by_worker_where_workers_overlap_and_else_by_means(audio):
@@ -164,6 +166,7 @@ def test_label_studio_pairwise_choices_and_ratings(audio):
 @pytest.mark.parametrize(
     ("text", "sets", "expected"),
     [
+        ("rater,trial,file,score\nr,1,old/one,2\nr,2,new/one,4\n", [], both("one", "r", "new")),
         (
             "Our test\n\nListener;System;Utterance;MOS\nr;OLD;one;3,5\nr;new;one;4\n",
             [],
@@ -224,6 +227,8 @@ def test_plain_tables(audio, text, sets, expected):
         ("file,mos\none.wav,4\ntwo.wav,3\n", "It could be"),
         ("file,mos\nold/one,good\n", "row 2: score is 'good'"),
         ("file,dimension,mos\nold/one,x,4\nnew/one,y,4\n", "imports.overall"),
+        ("file,mos\nold/one,999\nnew/one,4\n", "no usual scale"),
+        ("file_a,file_b,dimension,choice\nold/one,new/one,overall,tie\n", "there is no vote"),
         ("rater,remark\nr,fine\n", "Its columns are: rater, remark"),
         ("session_test_id,trial_id,choice_answer\nt,1,correct\n", "which clip is the reference"),
     ],
@@ -231,6 +236,25 @@ def test_plain_tables(audio, text, sets, expected):
 def test_what_is_ambiguous_or_wrong_names_its_cause(audio, text, cause):
     with pytest.raises(UserError, match=cause):
         imported(audio, text)
+
+
+@pytest.mark.parametrize(
+    "layout", ["{s}/v{n}/take.wav", "{s}/wavs/{n}.wav", "utt{n}/{s}.wav", "flat/{s}_{n}.wav"]
+)
+def test_systems_and_lines_are_found_in_the_usual_layouts(tmp_path, layout):
+    clips = [(s, n, layout.format(s=s, n=n)) for s in ("old", "new") for n in (1, 2, 3)]
+    audio, named = touch(tmp_path / "audio", [path for *_, path in clips]), not layout.startswith("{s}")
+    made = imported(
+        audio,
+        "file,mos,system\n" + "".join(f"{path},{n + (s == 'new')},{s * named}\n" for s, n, path in clips),
+    )
+    assert len(made.pairs) == 3
+    if layout.startswith("utt"):
+        with pytest.raises(UserError, match="the line or the system"):
+            imported(audio, (tmp_path / "results.csv").read_text().replace("system", "remark"))
+    for row in made.pairs.itertuples():
+        assert row.candidate_a.replace(row.system_a, row.system_b) == row.candidate_b
+        assert {row.system_a, row.system_b} == {"old", "new"}
 
 
 def test_a_missing_systems_clip_is_not_given_another_systems_file(tmp_path):

@@ -13,7 +13,7 @@ from sc_ray.collection.settings import PairsSettings
 from sc_ray.collection.splitting import split_lines
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import read_pairs
-from tests.helpers import command, speech
+from tests.helpers import command, speech, tone
 from tests.voices import Piper, hum
 
 
@@ -36,7 +36,7 @@ def test_folders_become_balanced_pairs_with_controls_and_a_sample(tmp_path):
     sets = ["pairs={per_line: 3, to_rate: 120}"]
     made = sc_ray.pairs(systems, tmp_path / "out" / "pairs.csv", **options, overrides=sets)
     pairs = read_pairs(tmp_path / "out" / "pairs.csv")
-    assert (made.notes, len(made.unmatched)) == ([], 0)
+    assert (len(made.notes), "Speakers were taken" in made.notes[0], len(made.unmatched)) == (1, True, 0)
     assert pairs.groupby("split").speaker.nunique().to_dict() == {"train": 16, "dev": 2, "test": 2}
     assert (pairs.groupby("speaker").split.nunique() == 1).all()
     for row in pairs[pairs.target_dimension == ""].itertuples():
@@ -98,7 +98,7 @@ def test_no_sentence_is_in_two_splits_and_no_speaker_unless_the_user_is_told(row
     kept = lines.assign(split=split)[split != ""]
     assert set(kept.target_text) == set(lines.target_text)
     assert (kept.groupby("target_text").split.nunique() == 1).all()
-    assert (kept.groupby("speaker").split.nunique() == 1).all() or "too few voices" in notes[0]
+    assert (kept.groupby("speaker").split.nunique() == 1).all() or "too few" in notes[0]
 
 
 @pytest.mark.parametrize(
@@ -191,6 +191,26 @@ def test_a_rerun_makes_only_the_takes_that_failed_were_not_reached_or_changed(li
     for system, cause in [("tests.voices:tone", "must take `text`"), ("tests.none:x", "Cannot import")]:
         with pytest.raises(UserError, match=cause):
             sc_ray.synthesize(lines, [system], tmp_path / "t")
+
+
+def test_a_system_built_with_other_values_makes_new_takes_and_repeats_are_not_paired(lines, tmp_path):
+    def voice(hz):
+        return lambda text: (tone(0.2, hz=hz), 16_000)
+
+    made = [
+        sc_ray.synthesize(lines, {"x": voice(hz), "y": voice(90)}, tmp_path / "t") for hz in (100, 100, 900)
+    ]
+    assert [each.new for each in made] == [96, 0, 48]
+    assert len(sc_ray.pairs([tmp_path / "t"]).pairs) == 12
+
+
+def test_folders_named_as_splits_are_kept_and_a_reference_is_never_another_speakers(tmp_path):
+    names = ["Train/v1/1.wav", "dev/v2/1.wav", "test/v3/1.wav"]
+    folders = [touch(tmp_path / system, names) for system in ("old", "new")]
+    pairs = sc_ray.pairs(
+        folders, reference=touch(tmp_path / "ref", ["v1/1.wav", "v2/1.wav", "v9/1.wav"])
+    ).pairs
+    assert pairs[["split", "speaker"]].to_numpy().tolist() == [["dev", "v2"], ["train", "v1"]]
 
 
 def test_a_piper_voice_gives_takes_that_differ(tmp_path):

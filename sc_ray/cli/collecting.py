@@ -11,7 +11,6 @@ from sc_ray.cli.options import AgentChannel, AsJson, ConfigFile, OutTable, Overr
 from sc_ray.runtime.errors import UserError
 
 _EXPORT_SECONDS = 2
-_MOST_LISTED = 20
 
 Reference = Annotated[str | None, Parameter(help="A folder of references, named as the lines.")]
 Lines = Annotated[str | None, Parameter(help="A table of each line's text, speaker and language.")]
@@ -48,11 +47,10 @@ def pairs(
         config=config,
         overrides=overrides or (),
     )
+    _list("files are in no pair", made.unmatched)
     for grid in balance_grids(made.pairs):
         print_grid(grid)
-    print()
-    _list("files are in no pair", made.unmatched, most=None)
-    print(*made.notes, f"Made {len(made.pairs)} pairs: {out}", sep="\n")
+    print("", *made.notes, f"Made {len(made.pairs)} pairs: {out}", sep="\n")
 
 
 def synthesize(
@@ -108,7 +106,7 @@ def import_results(
     print(*made.notes, sep="\n")
     for row in made.screened.itertuples():
         print(f"Screened out: {row.rater}, who missed the hidden reference in {row.misses} of {row.trials}.")
-    _list("clips have no file, and are in unmatched.csv", made.unmatched, _MOST_LISTED)
+    _list("clips have no file", made.unmatched)
     counts = (
         f"{len(made.pairs)} pairs and {len(made.votes)} votes on {', '.join(made.votes.dimension.unique())}"
     )
@@ -172,10 +170,10 @@ def _keep_exporting(test: Any) -> None:
                 print(f"sc-ray: {error} The answers are still being saved.", file=sys.stderr)
 
 
-def _list(what: str, table: Any, most: int | None) -> None:
+def _list(what: str, table: Any) -> None:
     if len(table):
         print(
             f"{len(table)} {what}:",
-            *(f"  {name}: {reason}" for name, reason in table.to_numpy()[:most]),
+            *(f"  {name}: {reason}" for name, reason in table.to_numpy()),
             sep="\n",
         )

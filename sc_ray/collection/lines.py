@@ -1,9 +1,8 @@
 """Lines: what is said and by whom, from a table and from folders of audio that are matched by name."""
 
-import posixpath
 import unicodedata
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -53,12 +52,25 @@ def read_lines(path: Location) -> pd.DataFrame:
     return table.assign(**{name: table[name].map(locator(path)) for name in REFERENCES}).set_axis(keys.array)
 
 
+def endings(key: str) -> Iterator[str]:
+    """The path, and then without more and more of its first folders."""
+    parts = key.split("/")
+    return ("/".join(parts[start:]) for start in range(len(parts)))
+
+
 def described(keys: pd.Index, lines: pd.DataFrame) -> pd.DataFrame:
-    """The row of `lines` for each key: by its whole name, or by its last part if that is unique."""
-    ends = lines.set_axis(lines.index.map(posixpath.basename))
-    ends, own = ends[~ends.index.duplicated(keep=False)], keys.map(posixpath.basename)
-    by_end = ends.reindex(own.where(~own.duplicated(keep=False))).set_axis(keys)
-    return lines.reindex(keys).fillna(by_end).fillna("")
+    """Each key's row of `lines`: that whose name ends the key, or else the only one that the key ends."""
+    names, longer = set(lines.index), defaultdict(list)
+    for name in names:
+        for ending in endings(name):
+            longer[ending].append(name)
+
+    def row(key: str) -> str | None:
+        return next(
+            filter(names.__contains__, endings(key)), longer[key][0] if len(longer[key]) == 1 else None
+        )
+
+    return lines.reindex(list(map(row, keys))).set_axis(keys).fillna("")
 
 
 def audio_in(folder: Location) -> pd.DataFrame:

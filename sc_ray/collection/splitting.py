@@ -1,5 +1,6 @@
 """Dividing lines into train, dev and test, so that no speaker and no sentence is in two."""
 
+import posixpath
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +12,19 @@ from sc_ray.data.pairs import SPLITS
 from sc_ray.data.splits import component_keys
 from sc_ray.runtime.store import fingerprint
 
+# What is kept together, and what the user is told. `source_text` stands for every line's sentence.
+_LEVELS = (
+    (["speaker", "group_id", "target_text", *REFERENCES], ""),
+    (
+        ["group_id", "source_text", *REFERENCES],
+        "There are too few voices to keep them apart, so the split is by line.",
+    ),
+    (
+        ["group_id", "source_text"],
+        "There are too few voices and references to keep them apart, so the split is by line.",
+    ),
+)
+
 
 def split_lines(lines: pd.DataFrame, settings: PairsSettings) -> tuple[pd.Series, list[str]]:
     """Each line's split, blank if it must be left out, and notes. Splits that the lines give are kept."""
@@ -21,12 +35,21 @@ def split_lines(lines: pd.DataFrame, settings: PairsSettings) -> tuple[pd.Series
     words = said.map(lambda text: "".join(filter(str.isalnum, text.casefold())))
     sentences = words.mask(words == "", "line " + lines.line_id)
     # A line without a speaker is tied to the others with its words.
-    linked = lines.assign(pair_id=lines.line_id, target_text=sentences.where(lines.speaker == "", ""))
-    units, notes = component_keys(linked, ["speaker", "group_id", "target_text", *REFERENCES]), []
+    linked = lines.assign(
+        pair_id=lines.line_id, source_text=sentences, target_text=sentences.where(lines.speaker == "", "")
+    )
+    for columns, caveat in _LEVELS:  # noqa: B007
+        if (units := component_keys(linked, columns)).nunique() >= len(shares):
+            break
+    else:
+        caveat = "There are too few groups or lines for every split to get one."
+    notes = [caveat] * bool(caveat)
     if (lines.speaker == "").all():
-        notes.append("No speakers are named, so the split is by line, and a voice may be in several splits.")
-    if units.nunique() < min(len(shares), sentences.nunique()):
-        units, notes = sentences, ["There are too few voices to keep them apart, so the split is by line."]
+        notes.append("No speakers are named, so a voice may be in several splits.")
+    if lines.line_id[words == ""].map(posixpath.basename).duplicated().any():
+        notes.append(
+            "Files in several folders have one name and no text. If they say the same words, give the texts."
+        )
     split = lines.split.mask(lines.split == "", units.map(_dealt(units, lines.split, shares, settings.seed)))
     kept = _apart(split, sentences, shares) | (lines.split != "")
     if not kept.all():

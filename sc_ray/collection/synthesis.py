@@ -47,7 +47,7 @@ class System:
                 f"{name or source} must take `text`, and may take only {', '.join(_ARGUMENTS[1:])}."
             )
         arguments = tuple(each for each in _ARGUMENTS if takes_all or each in parameters)
-        return cls(name or code.__name__, source, arguments, _version(code))
+        return cls(name or getattr(code, "__name__", type(code).__name__), source, arguments, _version(code))
 
 
 def _imported(source: Speaker) -> Any:
@@ -67,12 +67,24 @@ def _imported(source: Speaker) -> Any:
 
 
 def _version(code: Any) -> str:
-    """Any edit of its file, or another function or argument, takes its earlier takes out of use."""
+    """It follows the code's file and the plain values that it was built with, but not any weights."""
     if isinstance(code, partial):
-        return fingerprint(_version(code.func), repr(code.args), repr(code.keywords))
-    code = inspect.unwrap(code if hasattr(code, "__qualname__") else type(code))
+        return fingerprint(_version(code.func), _plain([code.args, code.keywords]))
+    is_named = hasattr(code, "__qualname__")
+    state = getattr(getattr(code, "__self__", None) if is_named else code, "__dict__", {})
+    code = inspect.unwrap(code if is_named else type(code))
+    cells = [cell.cell_contents for cell in getattr(code, "__closure__", None) or ()]
     file = Path(inspect.getfile(code))
-    return fingerprint(code.__qualname__, digest(file.read_bytes()) if file.is_file() else None)
+    source = digest(file.read_bytes()) if file.is_file() else None
+    return fingerprint(code.__qualname__, source, _plain([state, cells, getattr(code, "__defaults__", None)]))
+
+
+def _plain(value: object, depth: int = 4) -> object:
+    if isinstance(value, str | int | float | os.PathLike | None):
+        return str(value)
+    if depth and isinstance(value, dict | list | tuple):
+        return [_plain(each, depth - 1) for each in (value.items() if isinstance(value, dict) else value)]
+    return type(value).__name__
 
 
 def plan_takes(lines: pd.DataFrame, systems: Sequence[System], settings: SynthesizeSettings) -> pd.DataFrame:

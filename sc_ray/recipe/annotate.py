@@ -2,16 +2,18 @@
 
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+from filelock import FileLock
 
 from sc_ray.collection.listening.app import build_app
 from sc_ray.collection.listening.copies import with_copies
+from sc_ray.collection.listening.design import design_of
 from sc_ray.collection.listening.form import Kind, forms_for
-from sc_ray.collection.listening.ledger import Design, Ledger, new_token
+from sc_ray.collection.listening.ledger import Design, Ledger
 from sc_ray.collection.listening.outcome import Outcome, outcome_of, tables_of
 from sc_ray.collection.listening.tasks import item_tasks, pair_tasks, rationale_tasks
 from sc_ray.data import items
@@ -27,12 +29,17 @@ from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.progress import note
 from sc_ray.runtime.storage import Location
-from sc_ray.runtime.store import digest, fingerprint
+from sc_ray.runtime.store import digest
 from sc_ray.runtime.web import LOOPBACK, running, url_of
 
 _DATABASE, _AUDIO = "answers.sqlite", "audio"
 _NEED_A_REFERENCE = {"speaker", "emotion"}
 _MOST_RATERS = 1000
+
+
+def _locked(folder: Path) -> FileLock:
+    """A report may be asked for while another process serves."""
+    return FileLock(folder / ".lock")
 
 
 @dataclass(frozen=True)
@@ -45,13 +52,14 @@ class ListeningTest:
 
     def export(self) -> list[Path]:
         """Bring the folder's table of answers up to date, and return its path."""
-        files = {name: encode_table(table, ".csv") for name, table in tables_of(self._ledger).items()}
         folder = Folder(self.folder, "test")
-        manifest = folder.check_ours()
-        is_current = manifest and manifest.files == {name: digest(data) for name, data in files.items()}
-        if not (is_current and all((self.folder / name).exists() for name in files)):
-            folder.reopen(files)
-            folder.update(files)
+        with _locked(self.folder):
+            files = {name: encode_table(table, ".csv") for name, table in tables_of(self._ledger).items()}
+            manifest = folder.check_ours()
+            is_current = manifest and manifest.files == {name: digest(data) for name, data in files.items()}
+            if not (is_current and all((self.folder / name).exists() for name in files)):
+                folder.reopen(files)
+                folder.update(files)
         return [self.folder / name for name in files]
 
     @contextmanager
@@ -86,24 +94,31 @@ def annotate(
     """
     if storage.is_uri(storage.absolute(out)):
         raise UserError(f"{out}: a listening test needs a folder on this machine's disk.")
-    folder, names = Path(storage.absolute(out)), _names(raters)
-    is_new = Folder(folder, "test").check_ours() is None
+    folder, settings = Path(storage.absolute(out)), load_config(config, overrides)
+    _names(raters, [])  # Refuses before any work.
+    with _locked(folder) if (folder / _DATABASE).exists() else nullcontext():
+        is_new = Folder(folder, "test").check_ours() is None
     if is_new and not table:
         raise UserError(f"{out} holds no listening test. Give a table of pairs or items to make one.")
     if not is_new and not (folder / _DATABASE).exists():
         raise UserError(f"{folder / _DATABASE} is missing, and it holds the answers. Restore it.")
     if table:
-        design, rows = _design(table, rationales, votes, agent_channel, load_config(config, overrides))
+        design, rows = _design(table, rationales, votes, agent_channel, settings)
         if is_new:
             _make(folder, design, rows)
     with closing(Ledger(folder / _DATABASE)) as ledger:
         if table and design.source != ledger.design.source:
             raise UserError(
-                f"{out} holds a test of other rows or questions. To go on with it, leave out {table}. Or "
-                "choose another --out."
+                f"{out} holds a test of other rows, audio or questions. To go on with it, leave out "
+                f"{table}. Or choose another --out."
             )
+        if table and settings.rubric:
+            ledger.reword(design.forms)
         wanted = max(task.raters or 1 for task in ledger.design.tasks)
-        ledger.enrol(names or list(ledger.tokens()) or _names(wanted))
+        before = list(ledger.tokens())
+        ledger.enrol(names := _names(raters or before or wanted, before))
+        if gone := [name for name in before if name not in names]:
+            note(f"Off the list until they are named again: {', '.join(gone)}. Their answers stay.")
         if len(ledger.tokens()) < wanted:
             note(
                 f"There are fewer raters than the {wanted} that some tasks should get. Add more with "
@@ -117,19 +132,19 @@ def annotate(
             test.export()
 
 
-def _names(raters: int | Sequence[str] | None) -> list[str]:
+def _names(raters: int | Sequence[str] | None, listed: list[str]) -> list[str]:
+    """A count adds to those who are listed."""
     if raters is None:
         return []
     if isinstance(raters, str):
         raters = int(raters) if raters.isdecimal() else raters.split(",")
     if not 1 <= (raters if isinstance(raters, int) else len(raters)) <= _MOST_RATERS:
         raise UserError(f"Give 1 to {_MOST_RATERS} raters.")
-    names = (
-        [f"rater-{n + 1}" for n in range(raters)]
-        if isinstance(raters, int)
-        else [name.strip() for name in raters]
-    )
-    if len(set(names) - {""}) < len(names):
+    if isinstance(raters, int):
+        if raters < len(listed):
+            raise UserError(f"The raters are {','.join(listed)}. To have fewer, name those who stay.")
+        return list(dict.fromkeys([*listed, *(f"rater-{n + 1}" for n in range(raters))]))[:raters]
+    if len(set(names := [name.strip() for name in raters]) - {""}) < len(names):
         raise UserError("Give each rater a name of their own, as in --raters r1,r2,r3.")
     return names
 
@@ -166,20 +181,7 @@ def _design(
         raise UserError(
             "A study of rationales takes two judges' predictions as --rationales, and the listeners' --votes."
         )
-    forms = forms_for(kind, rubric, config.rubric)
-    # Without the audio's paths, so that the data may move.
-    asked = [task.model_dump(exclude={"sounds": {"__all__": {"files"}}}) for task in tasks]
-    source = fingerprint(asked, [[q.name for q in form.questions] for form in forms.values()], list(forms))
-    design = Design(
-        kind=kind,
-        forms=forms,
-        tasks=tasks,
-        judges=judges,
-        seed=settings.seed,
-        source=source,
-        organiser=new_token(),
-    )
-    return design, rows
+    return design_of(kind, tasks, forms_for(kind, rubric, config.rubric), judges, settings.seed), rows
 
 
 def _make(folder: Path, design: Design, rows: pd.DataFrame) -> None:

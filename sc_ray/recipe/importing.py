@@ -5,21 +5,20 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from sc_ray.collection.lines import COLUMNS, audio_in, described, name_key, read_lines
 from sc_ray.collection.past import voting
 from sc_ray.collection.past.clips import ClipIndex
+from sc_ray.collection.past.describing import with_lines
 from sc_ray.collection.past.finding import found_comparisons, found_ratings
 from sc_ray.collection.past.formats import read_results
 from sc_ray.data.pairs import relative_to
 from sc_ray.data.predictions import Files, listed
 from sc_ray.data.tables import encode_table
 from sc_ray.recipe.config import load_config
+from sc_ray.rubric.rubric import OVERALL
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.storage import Location
-
-_PAIR = ["pair_id", "candidate_a", "candidate_b", "system_a", "system_b"]
 
 
 @dataclass(frozen=True)
@@ -52,50 +51,34 @@ def import_results(
     if out:
         Folder(out, "imported").check_ours()
     read, index = read_results(listed(results), listed(setup), settings), ClipIndex(listed(audio))
-    notes, screened = [f"The results were read as those of {read.format}."], pd.DataFrame(columns=["rater"])
+    notes = [f"The results were read as those of {read.format}.", *read.notes]
+    screened = pd.DataFrame(columns=["rater", "misses", "trials"])
     if len(read.comparisons):
         rows, unmatched = found_comparisons(read.comparisons, index, settings)
-        values = rows.lead
+        compared = rows
     else:
-        ratings = read.ratings
-        if voting.is_mushra(ratings):
-            screened = voting.screened_raters(ratings, settings)
-            if (ratings := ratings[~ratings.rater.isin(screened.rater)]).empty:
-                raise UserError(
-                    "Every rater fails the hidden reference. To keep some, lower imports.reference_floor."
-                )
-        rows, unmatched = found_ratings(ratings, index, settings)
-        values = rows.score
-    margins = {
-        str(name): 0
-        if read.is_choice
-        else voting.tie_margin(each, "lead" in rows)
-        if settings.tie_margin is None
-        else settings.tie_margin
-        for name, each in values.groupby(rows.dimension)
-    }
-    overall, described_by = voting.overall_source(list(margins), settings), rows
-    if "score" in rows:
-        if rows.groupby("line").audio.nunique().max() == 1:
-            notes.append(
-                "No two clips are of one line, so different lines are paired. If their names do tell the "
-                "line, set imports.pattern."
-            )
-            rows = rows.assign(line=voting.mixed_lines(rows), reference="")
-        rows = voting.compared(rows, settings.per_line)
-    if rows.empty:
-        raise UserError("No two clips have scores on the same dimension.")
-    pairs, votes = voting.pairs_and_votes(rows, margins, overall)
-    pairs = _described(pairs, described_by, reference, lines)
-    if not read.is_choice and (
-        ties := [f"{margins[n]:g} on {n}" for n in margins if n in set(votes.dimension) - {"overall"}]
-    ):
-        notes.append(f"A Tie is a difference of at most {', '.join(ties)}. Overall has no margin.")
-    if means := votes.pair_id[votes.rater == voting.MEAN].nunique():
-        notes.append(
-            f"{means} pairs have one vote from their mean scores, since few or no raters are known to "
-            "have heard both clips."
+        screened = (
+            voting.screened_raters(read.ratings, settings) if voting.is_mushra(read.ratings) else screened
         )
+        if (ratings := read.ratings[~read.ratings.rater.isin(screened.rater)]).empty:
+            raise UserError(
+                "Every rater fails the hidden reference. To keep some, lower imports.reference_floor."
+            )
+        rows, unmatched = found_ratings(ratings, index, settings)
+        grouped, more = voting.in_lines(rows)
+        compared, notes = voting.compared(grouped, settings.per_line), notes + more
+    margins = dict.fromkeys(rows.dimension, 0.0) if read.is_choice else voting.tie_margins(rows, settings)
+    overall = voting.overall_source(list(margins), settings)
+    if compared.empty:
+        raise UserError("No two clips have scores on the same dimension.")
+    pairs, votes = voting.pairs_and_votes(compared, margins, overall)
+    pairs = with_lines(pairs, reference, lines)
+    notes += _findings(rows, pairs, votes)
+    if not read.is_choice and (
+        ties := [f"{each:g} on {name}" for name, each in margins.items() if name != OVERALL]
+    ):
+        notes.append(f"A Tie is a difference of at most {', '.join(ties)}.")
+    notes.append("Overall has no margin and no Tie, so a draw gives no vote there.")
     if out:
         tables = {
             "pairs": relative_to(pairs, storage.absolute(out)),
@@ -109,26 +92,17 @@ def import_results(
     return Imported(pairs, votes, screened, unmatched, notes)
 
 
-def _described(
-    pairs: pd.DataFrame, rows: pd.DataFrame, reference: Location | None, lines: Location | None
-) -> pd.DataFrame:
-    """With what is known of their lines. `rows` has each clip's own, which differ in a mixed pair."""
-    own = rows.drop_duplicates("audio").set_index("audio").line if "audio" in rows else None
-    keys = [
-        (pairs.line if own is None else pairs[side].map(own)).map(name_key)
-        for side in ("candidate_a", "candidate_b")
-    ]
-    every = pd.Index(pd.concat(keys).unique())
-    known = described(every, read_lines(lines)) if lines else pd.DataFrame("", every, list(COLUMNS))
-    if reference:
-        known["reference"] = described(every, audio_in(reference)).audio
-    a, b = (known.loc[each, list(COLUMNS)].set_axis(pairs.index) for each in keys)
-    table = pairs[_PAIR].join(a.where(a == b, ""))
-    table["reference"] = table.reference.mask(table.reference == "", pairs.reference)
-    table["group_id"] = table.group_id.mask(table.group_id == "", pairs.line)
-    texts = {
-        f"text_{name}": side.target_text.where(table.target_text == "", "")
-        for name, side in (("a", a), ("b", b))
+def _findings(rows: pd.DataFrame, pairs: pd.DataFrame, votes: pd.DataFrame) -> list[str]:
+    """What the user should check. `rows` are the results whose clips were found."""
+    systems, clips = sorted({*pairs.system_a, *pairs.system_b}), list(rows.filter(like="audio"))
+    repeats = rows[rows.rater != ""].duplicated(["rater", "dimension", *clips]).sum()
+    unpaired = set(rows[clips].to_numpy().ravel()) - {*pairs.candidate_a, *pairs.candidate_b}
+    means = votes.pair_id[votes.rater == voting.MEAN].nunique()
+    counts = {
+        "repeated answers are averaged with the rater's first.": repeats,
+        "clips are in no pair, since no other clip is of their line.": len(unpaired),
+        "pairs have one vote from their means, since few raters are known to have heard both clips.": means,
     }
-    table = table.assign(**texts).reset_index(drop=True)
-    return table.loc[:, (table != "").any()]
+    listed = ", ".join([*systems[:12], *["..."] * (len(systems) > 12)])
+    found = f"Lines or groups: {pairs.group_id.nunique()}. Systems: {listed}."
+    return [found, *(f"{count} {text}" for text, count in counts.items() if count)]

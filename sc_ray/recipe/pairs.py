@@ -10,8 +10,8 @@ from sc_ray.collection.lines import COLUMNS, audio_in, described, read_lines, sy
 from sc_ray.collection.pairing import NATURAL, make_pairs
 from sc_ray.collection.settings import PairsSettings
 from sc_ray.collection.splitting import split_lines
-from sc_ray.data.pairs import relative_to
-from sc_ray.data.tables import write_table
+from sc_ray.data.pairs import parse_split, relative_to
+from sc_ray.data.tables import has_pair_in, read_table, write_table
 from sc_ray.recipe.commands import check_out
 from sc_ray.recipe.config import load_config
 from sc_ray.recipe.synthesize import read_takes
@@ -49,16 +49,18 @@ def pairs(
     check_out(out, "", own_columns=["to_rate"], foreign_columns=["error"])
     given = folders.items() if isinstance(folders, Mapping) else line_tables.named(list(map(str, folders)))
     takes = _takes([(name, str(folder)) for name, folder in given])
-    table, unmatched = _lines(takes, reference, lines, settings)
-    table["split"], notes = split_lines(table, settings)
+    table, unmatched = _lines(takes, reference, lines)
+    table, notes = _with_speakers(table, settings)
+    table["split"], more = split_lines(table, settings)
+    notes += more
     if natural:
         people = _plain(NATURAL, natural).assign(conditioning=NATURAL)
         unmatched.append(
             people[~people.line.isin(set(table.index))].assign(reason="No system has this line.")
         )
         takes = pd.concat([takes, people])
-    if lines and (undescribed := (table.target_text + table.source_text + table.speaker == "").sum()):
-        notes.append(f"{undescribed} of {len(table)} lines have no text or speaker in {lines}.")
+    if lines and (undescribed := (table.target_text + table.source_text == "").sum()):
+        notes.append(f"{undescribed} of {len(table)} lines have no text in {lines}.")
     table = table.assign(group_id=table.group_id.mask(table.group_id == "", table.line_id))
     made = make_pairs(takes, table[table.split != ""], settings)
     if made.empty:
@@ -67,6 +69,7 @@ def pairs(
         )
     made = made[[*_FIRST, *(name for name in made if name not in _FIRST and (made[name] != "").any())]]
     if out:
+        notes += _replaced(out, made)
         write_table(relative_to(made, storage.parent(out)), out)
     return Paired(made, pd.concat(unmatched)[["audio", "reason"]].reset_index(drop=True), notes)
 
@@ -89,7 +92,7 @@ def _plain(system: str, folder: Location) -> pd.DataFrame:
 
 
 def _lines(
-    takes: pd.DataFrame, reference: Location | None, lines: Location | None, settings: PairsSettings
+    takes: pd.DataFrame, reference: Location | None, lines: Location | None
 ) -> tuple[pd.DataFrame, list[pd.DataFrame]]:
     """The lines that can be paired, and tables of the files that are left over."""
     is_alone = ~takes.line.duplicated(keep=False)
@@ -112,10 +115,30 @@ def _lines(
     if lines:
         told = described(table.index, read_lines(lines))[list(COLUMNS)]
         table = table.assign(**told.mask(told == "", table[list(COLUMNS)]))
+    return table.drop(columns="text_file"), unmatched
+
+
+def _with_speakers(lines: pd.DataFrame, settings: PairsSettings) -> tuple[pd.DataFrame, list[str]]:
+    """Where no table says otherwise, a first subfolder named as a split is one, and the next is a speaker."""
+    folders = lines.line_id.str.extract(
+        r"^(?:(?P<split>(?i:train|dev|val|valid|test))/)?(?:(?P<speaker>[^/]+)/)?"
+    ).fillna("")
+    folders["split"] = parse_split(folders, "")[0]
     if pattern := settings.speaker_pattern:
-        speakers = table.line_id.map(lambda name: match["speaker"] if (match := pattern.search(name)) else "")
-    else:
-        speakers = table.line_id.str.extract("^([^/]+)/", expand=False).fillna("")
-    return table.assign(speaker=table.speaker.mask(table.speaker == "", speakers)).drop(
-        columns="text_file"
-    ), unmatched
+        folders["speaker"] = lines.line_id.map(
+            lambda name: match["speaker"] if (match := pattern.search(name)) else ""
+        )
+    guessed = folders.speaker[(lines.speaker == "") & (folders.speaker != "")]
+    notes = [f"Speakers were taken from the files' paths, such as {name}." for name in guessed[:1]]
+    return lines.assign(**lines[list(folders)].mask(lines[list(folders)] == "", folders)), notes
+
+
+def _replaced(out: Location, made: pd.DataFrame) -> list[str]:
+    if not (storage.exists(out) and storage.read(out)):
+        return []
+    earlier = read_table(out)
+    if not (gone := (~has_pair_in(earlier[earlier.to_rate.str.lower() == "true"], made)).sum()):
+        return []
+    return [
+        f"{gone} of the earlier table's pairs to rate are not in this one. A test keeps its own pairs.csv."
+    ]

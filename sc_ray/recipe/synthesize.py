@@ -18,6 +18,7 @@ from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.progress import note, progress
 from sc_ray.runtime.storage import Location
+from sc_ray.runtime.store import digest
 
 _TAKES, _FAILED = "takes.csv", "failed.csv"
 _PATHS = ("audio", "conditioned_on", *REFERENCES)
@@ -34,16 +35,15 @@ class Synthesized:
 
 def synthesize(
     lines: Location,
-    systems: Sequence[str] | Mapping[str, Speaker],
+    systems: Sequence[Speaker] | Mapping[str, Speaker],
     out: Location,
     config: Location | None = None,
     overrides: Sequence[str] = (),
 ) -> Synthesized:
     """Draw takes of each line from each system into the folder `out`. A rerun makes only what it lacks."""
     settings, folder = load_config(config, overrides), Folder(out, "takes")
-    speakers = [
-        System.of(*each) for each in (systems.items() if isinstance(systems, Mapping) else named(systems))
-    ]
+    given = systems.items() if isinstance(systems, Mapping) else map(_named, systems)
+    speakers = [System.of(name, source) for name, source in given]
     if not 0 < len(speakers) == len({system.name for system in speakers}):
         raise UserError("Give one or more systems with different names, as in --system new=module:function.")
     table = read_lines(lines)
@@ -72,16 +72,22 @@ def synthesize(
     about = ["line_id", "system", "conditioning", "take"]
     failed = takes.loc[sorted(errors), about].assign(error=pd.Series(errors, dtype=str))
     made = takes.drop(index=list(errors))[[*about, "audio", "conditioned_on", *COLUMNS]]
+    made["sha256"] = [digest(storage.read(path)) for path in made.audio]
     tables = {_TAKES: relative_to(made, folder.path, _PATHS), _FAILED: failed}
     folder.update({name: encode_table(each, ".csv") for name, each in tables.items()})
     return Synthesized(made, failed, len(wanted) - len(errors))
 
 
+def _named(system: Speaker) -> tuple[str, Speaker]:
+    return named([system])[0] if isinstance(system, str) else ("", system)
+
+
 def read_takes(path: Location) -> pd.DataFrame:
-    """As `make_pairs` takes them. The user may have removed rows."""
+    """For `make_pairs`. A take that was removed, or that repeats another of its system, is left out."""
     folder = Folder(path, "takes")
     if not ((manifest := folder.manifest()) and manifest.complete):
         raise UserError(f"{path} was not finished. Run `sc-ray synthesize` again.")
-    table = read_table(folder / _TAKES, keys=["line_id"])
+    table = read_table(folder / _TAKES, keys=["line_id"]).drop_duplicates(["line_id", "system", "sha256"])
+    table = table[table.audio.isin(set(storage.files_in(folder.path)))]
     paths = {name: table[name].map(locator(folder / _TAKES)) for name in _PATHS}
     return table.assign(line=table.line_id.map(name_key), name=table.audio, **paths)

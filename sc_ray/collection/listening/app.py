@@ -37,9 +37,7 @@ class Answered(BaseModel):
 def build_app(ledger: Ledger, audio: Path) -> FastAPI:
     app, design = FastAPI(openapi_url=None), ledger.design
     app.mount("/page", StaticFiles(directory=_PAGE))
-    allowed = {
-        q.name: {option.value for option in q.options} for q in next(iter(design.forms.values())).questions
-    }
+    allowed = next(iter(design.forms.values())).allowed
 
     @app.middleware("http")
     async def guarded(request: Request, go_on: Callable[[Request], Awaitable[Response]]) -> Response:

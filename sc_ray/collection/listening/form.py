@@ -36,6 +36,10 @@ class Form(BaseModel):
     words: dict[str, str]
     questions: list[Question]
 
+    @property
+    def allowed(self) -> dict[str, set[str]]:
+        return {question.name: {option.value for option in question.options} for question in self.questions}
+
 
 class _Wording(Settings):
     title: str = ""
@@ -45,10 +49,15 @@ class _Wording(Settings):
     not_applicable: str = ""
 
 
-class _Translation(Settings):
+class _Asking(Settings):
     instructions: str = ""
-    words: dict[str, str] = {}
     dimensions: dict[str, _Wording] = {}
+
+
+class _Translation(_Asking):
+    words: dict[str, str] = {}
+    rationales: _Asking = _Asking()
+    """For a study of rationales, whose Overall is another question."""
 
 
 class _Translations(Settings):
@@ -76,10 +85,11 @@ def forms_for(kind: Kind, rubric: Rubric | ScaledRubric, path: Location | None) 
         "scores": own,
         "rationales": _ours()["criteria"],
     }
-    names = {item["name"] for each in asked.values() for item in each}
+    names = {item["name"] for item in asked[kind]}
     forms = {}
     for language, translation in translations.items():
-        wordings = {dimension_name(name): each for name, each in translation.dimensions.items()}
+        asking = translation.rationales if kind == "rationales" else translation
+        wordings = {dimension_name(name): each for name, each in asking.dimensions.items()}
         for known, keys in ((_ours()["words"], translation.words), (names, wordings)):
             if unknown := set(keys) - set(known):
                 raise UserError(
@@ -92,7 +102,7 @@ def forms_for(kind: Kind, rubric: Rubric | ScaledRubric, path: Location | None) 
                 _steps(item, rubric, words) if isinstance(rubric, ScaledRubric) else _sides(kind, item, words)
             )
             questions.append(Question(**item, options=options))
-        instructions = translation.instructions or _ours()["instructions"][kind]
+        instructions = asking.instructions or _ours()["instructions"][kind]
         forms[language] = Form(instructions=instructions, words=words, questions=questions)
     return forms
 

@@ -18,13 +18,15 @@ from sc_ray.collection.listening.tasks import Task
 
 _TABLES = """
 create table design (json text not null);
-create table raters (name text primary key, token text unique);  -- No token once they are off the list.
+create table raters (name text primary key, token text unique not null, is_listed integer not null);
 create table turns (
     key text primary key, rater text not null, task text not null, is_swapped integer not null,
     answers text, comment text not null default '', seconds real not null default 0, answered real,
     unique (rater, task)
 );
 """
+Dealt = tuple[str, str, bool]
+"""A rater, a task, and whether its sides are swapped."""
 
 
 class Design(BaseModel):
@@ -74,11 +76,18 @@ class Ledger:
     def close(self) -> None:
         self._database.close()
 
+    def reword(self, forms: dict[str, Form]) -> None:
+        self.design = self.design.model_copy(update={"forms": forms})
+        self._rows("update design set json = ?", self.design.model_dump_json())
+
     def tokens(self) -> dict[str, str]:
-        return dict(self._rows("select name, token from raters where token is not null order by rowid"))
+        return dict(self._rows("select name, token from raters where is_listed order by rowid"))
 
     def rater_with(self, token: str) -> str | None:
-        return next((name for (name,) in self._rows("select name from raters where token = ?", token)), None)
+        return next(
+            (name for (name,) in self._rows("select name from raters where token = ? and is_listed", token)),
+            None,
+        )
 
     def turns(self, rater: str | None = None) -> list[Turn]:
         """In the order in which they are given."""
@@ -103,17 +112,16 @@ class Ledger:
 
     def enrol(self, raters: Sequence[str]) -> None:
         """Make these the raters, and deal out again all that has no answer. Answers and links stay."""
-        if set(raters) == set(tokens := self.tokens()):
+        if set(raters) == set(self.tokens()):
             return
         with self._open() as database:
-            database.execute("update raters set token = null")
-            rows = [(name, tokens.get(name) or new_token()) for name in raters]
+            database.execute("update raters set is_listed = 0")
             database.executemany(
-                "insert into raters values (?, ?) on conflict (name) do update set token = excluded.token",
-                rows,
+                "insert into raters values (?, ?, 1) on conflict (name) do update set is_listed = 1",
+                [(name, new_token()) for name in raters],
             )
             database.execute("delete from turns where answers is null")
-            answered = set(database.execute("select rater, task from turns"))
+            answered = database.execute("select rater, task, is_swapped from turns").fetchall()
             turns = [(new_token(), *each) for each in _dealt(self.design, raters, answered)]
             database.executemany(
                 "insert into turns (key, rater, task, is_swapped) values (?, ?, ?, ?)", turns
@@ -134,17 +142,18 @@ def _turn(row: tuple) -> Turn:
     return Turn(key, rater, task, bool(is_swapped), answers and json.loads(answers), *rest)
 
 
-def _dealt(
-    design: Design, raters: Sequence[str], answered: set[tuple[str, str]]
-) -> list[tuple[str, str, bool]]:
-    """Each task goes to those with the least work. Its raters hear it in the two orders by turns."""
-    draw, turns = random.Random(design.seed), []
-    work, answers = Counter(rater for rater, _ in answered), Counter(task for _, task in answered)
+def _dealt(design: Design, raters: Sequence[str], answered: list[Dealt]) -> list[Dealt]:
+    """Each task goes to those with the least work, each time in the order that it has had less."""
+    draw, turns, done = random.Random(design.seed), [], {(rater, task) for rater, task, _ in answered}
+    work, orders = Counter(rater for rater, _ in done), Counter((task, order) for _, task, order in answered)
     for task in design.tasks:
-        free = [rater for rater in raters if (rater, task.id) not in answered]
+        free = [rater for rater in raters if (rater, task.id) not in done]
         free.sort(key=lambda rater: (work[rater], draw.random()))
-        chosen = free if task.raters is None else free[: max(0, task.raters - answers[task.id])]
-        work.update(chosen)
-        turns += [(rater, task.id, place % 2 == 1) for place, rater in enumerate(chosen, draw.randrange(2))]
+        had = orders[task.id, False] + orders[task.id, True]
+        for rater in free if task.raters is None else free[: max(0, task.raters - had)]:
+            is_swapped = orders[task.id, True] + draw.uniform(-0.5, 0.5) < orders[task.id, False]
+            orders[task.id, is_swapped] += 1
+            work[rater] += 1
+            turns.append((rater, task.id, is_swapped))
     draw.shuffle(turns)
     return turns

@@ -91,6 +91,7 @@ def outcome_of(ledger: Ledger) -> Outcome:
     if design.kind == "rationales":
         rows["answer"] = rows.answer.where(rows.answer.isin(SIDES), NO_DIFFERENCE)
     rows["agrees"] = _is_near_others(rows) if design.kind == "scores" else _is_with_others(rows)
+    open_tasks = {turn.task for turn in turns if turn.answers is None}
     counts = rows.groupby("task").rater.nunique().to_dict()
     anchors, given = (
         {task.id for task in design.tasks if task.raters is None},
@@ -113,7 +114,10 @@ def outcome_of(ledger: Ledger) -> Outcome:
     outcome = Outcome(
         kind=design.kind,
         tasks=len(design.tasks),
-        complete=sum(counts.get(task.id, 0) >= (task.raters or len(listed)) for task in design.tasks),
+        complete=sum(
+            task.id not in open_tasks and counts.get(task.id, 0) >= (task.raters or 1)
+            for task in design.tasks
+        ),
         unanswered=len(design.tasks) - len(counts),
         raters={rater: figures(rater) for rater in dict.fromkeys([*listed, *rows.rater])},
     )

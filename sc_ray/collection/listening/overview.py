@@ -13,12 +13,12 @@ def overview_lines(outcome: Outcome) -> list[str]:
         f"{outcome.complete} of {outcome.tasks} {_NOUNS[outcome.kind]} have all their answers, "
         f"and {outcome.unanswered} have none."
     ]
-    for criterion, test in outcome.preferences.get("wrong", {}).items():
-        if test.p < _SIGNIFICANT:
+    tests = outcome.preferences.get("wrong", {})
+    for criterion, test in tests.items():
+        if test.p < _SIGNIFICANT / len(tests):
             lines.append(
                 f"Persuasive and wrong: raters prefer {outcome.judges[test.second > test.first]} on "
-                f"{criterion} "
-                f"(p = {test.p:.2g}) where its verdict is not the listeners'."
+                f"{criterion} (p = {test.p:.2g}) also where both judges pick the wrong recording."
             )
     return lines
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from sc_ray.collection.lines import audio_in, name_key
+from sc_ray.collection.lines import audio_in, endings, name_key
 from sc_ray.runtime.storage import Location, is_uri
 
 Name = tuple[str, str, str]
@@ -21,18 +21,17 @@ def path_in(name: str) -> str:
     return _UPLOADED.sub("", name)
 
 
-def _endings(key: str) -> Iterator[str]:
-    """The longest first."""
-    parts = key.split("/")
-    return ("/".join(parts[start:]) for start in range(len(parts)))
-
-
 class ClipIndex:
     def __init__(self, folders: Sequence[Location]) -> None:
         self._files: dict[str, list[str]] = defaultdict(list)
+        deeper: dict[str, list[str]] = defaultdict(list)
         for path in dict.fromkeys(path for folder in folders for path in audio_in(folder).audio):
-            for ending in _endings(name_key(path)):
+            *parents, stem = (key := name_key(path)).split("/")
+            for ending in endings(key):
                 self._files[ending].append(path)
+            for parent in set(parents[-3:-1]):  # old/wavs/1.wav is also the line 1 of the system old.
+                deeper[f"{parent}/{stem}"].append(path)
+        self._files = deeper | self._files
 
     def find_all(self, names: Iterable[Name]) -> tuple[dict[Name, str], dict[Name, str]]:
         """The files, and why the other names have none."""
@@ -49,13 +48,16 @@ class ClipIndex:
         claims: dict[str, dict[tuple[str, str], int]] = defaultdict(dict)
         for name, ending in matches.items():
             claims[self._files[ending][0]][_whose(name)] = len(ending)
-        homes = {_whose(name)[1] for name in matches}
+        is_bare = {
+            name: "/" not in ending and ending == _whose(name)[0].split("/")[-1]
+            for name, ending in matches.items()
+        }
+        has_homes = not all(is_bare.values())
         for name, ending in matches.items():
             rivals, own = claims[path := self._files[ending][0]], _whose(name)
-            folder = name_key(path).split("/")[-2]
-            is_elsewhere = folder in homes and folder != own[1] and own[1] not in ending
+            is_elsewhere = has_homes and is_bare[name] and own[1] and own[1] not in ending
             if is_elsewhere or any(length >= len(ending) for rival, length in rivals.items() if rival != own):
-                problems[name] = f"Only {path} fits, and that may be another clip of the results."
+                problems[name] = f"Only {path} fits, and that may be another system's clip."
         return {
             name: self._files[each][0] for name, each in matches.items() if name not in problems
         }, problems
@@ -69,7 +71,7 @@ class ClipIndex:
                 for a, b in ((system.casefold(), key), (key, system.casefold()))
             )
         if audio:
-            yield from _endings(key)
+            yield from endings(key)
 
 
 def _whose(name: Name) -> tuple[str, str]:

@@ -1,11 +1,10 @@
 """Giving results their files, and each clip a system, a line and a `name` that survives a move."""
 
-import posixpath
-
 import pandas as pd
 
 from sc_ray.collection.lines import name_key
 from sc_ray.collection.past.clips import ClipIndex, path_in
+from sc_ray.collection.past.naming import told_by_paths
 from sc_ray.collection.past.results import HIDDEN_REFERENCE
 from sc_ray.collection.past.voting import is_mushra
 from sc_ray.collection.settings import ImportSettings
@@ -62,19 +61,11 @@ def _found(
     keys = list(names[_NAME].itertuples(index=False, name=None))
     files, problems = index.find_all(dict.fromkeys(keys))
 
-    def clip(audio: str, system: str, line: str) -> tuple[str, ...]:
-        if not (file := files.get((audio, system, line), "")):
-            return "", system, line, ""
-        folder, stem = posixpath.split(posixpath.splitext(file)[0])
-        told = {"system": posixpath.basename(folder), "line": stem}
-        if settings.pattern:
-            if not (match := settings.pattern.search(f"{told['system']}/{stem}")):
-                raise UserError(f"imports.pattern does not match {told['system']}/{stem}.")
-            told = match.groupdict("")
+    told = told_by_paths(list(files.values()), [system for _, system, _ in files], settings.pattern)
+    clips = {(audio, system, line): ("", system, line, "") for audio, system, line in problems}
+    for ((audio, system, line), file), (its_system, its_line) in zip(files.items(), told, strict=True):
         name = name_key(f"{system}/{line}/{path_in(audio)}")
-        return file, system or told["system"], line or name_key(told["line"]), name
-
-    clips = {key: clip(*key) for key in dict.fromkeys(keys)}
+        clips[audio, system, line] = file, system or its_system, line or name_key(its_line), name
     table = pd.DataFrame(list(map(clips.__getitem__, keys)), names.index, [*_NAME, "name"], dtype=str)
     missing = {
         audio.partition("?")[0] if "://" in audio else audio or f"{system}/{line}": reason

@@ -32,7 +32,8 @@ def read_results(paths: Sequence[Location], setups: Sequence[Location], settings
     )
     if ratings.empty and comparisons.empty:
         raise UserError(f"Every answer in {paths[0]} is blank.")
-    return Results(parts[0].format, ratings, comparisons, parts[0].is_choice)
+    notes = tuple(note for part in parts for note in part.notes)
+    return Results(parts[0].format, ratings, comparisons, parts[0].is_choice, notes)
 
 
 def _read(path: Location, setups: Sequence[Location], settings: ImportSettings) -> Results:
@@ -46,6 +47,6 @@ def _read(path: Location, setups: Sequence[Location], settings: ImportSettings) 
     )
     if webmushra.KEY in table:
         return webmushra.read_webmushra(table, path, setups)
-    if set(p808.KEYS) & set(table) and not settings.columns:
+    if p808.is_the_toolkits(table) and not settings.columns:
         return p808.read_p808(table, path, setups)
     return plain.read_plain(table, path, settings)

@@ -23,6 +23,13 @@ _SCALES = {
 }
 
 
+def is_the_toolkits(table: pd.DataFrame) -> bool:
+    """Also true of the answers that result_parser.py has yet to read."""
+    return any(
+        each <= set(table) for each in ({"hitid", "workerid", "vote"}, {"file_url", "n"}, {"answer.q1_url"})
+    )
+
+
 def read_p808(table: pd.DataFrame, path: Location, setups: Sequence[Location]) -> Results:
     """`setups` are the tables of `rating_clips` and `references` from which a CCR or DCR test was made."""
     if {"workerid", "file", "vote"} <= set(table):

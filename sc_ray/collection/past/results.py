@@ -28,6 +28,7 @@ class Results:
     comparisons: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The `lead` of `audio_a` of `system_a` over `audio_b` of `system_b`. A plain choice has 1, 0 or -1."""
     is_choice: bool = False
+    notes: tuple[str, ...] = ()
 
 
 def ratings(cells: pd.DataFrame, path: Location) -> pd.DataFrame:

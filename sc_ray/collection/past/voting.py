@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from sc_ray.runtime.store import fingerprint
 MEAN = "mean"
 _CLIPS = ["audio_a", "audio_b"]
 _MIXED_GROUP = 4
-_SCALES = ((1, 5), (-3, 3), (1, 7), (0, 10), (0, 100))
+_SCALES = ((1, 5), (1, 7), (-3, 3), (0, 10), (0, 100))
 _MARGIN_SHARE = 0.05
 
 
@@ -31,18 +32,37 @@ def screened_raters(ratings: pd.DataFrame, settings: ImportSettings) -> pd.DataF
     return counts[counts.misses / counts.trials > settings.reference_misses].reset_index()
 
 
-def tie_margin(values: pd.Series, is_difference: bool) -> float:
-    """A twentieth of the narrowest usual scale that holds the values."""
-    scales = [each for each in _SCALES if each[0] <= values.min() and values.max() <= each[1]]
-    if is_difference:
-        return _MARGIN_SHARE * 2 * max(3, values.abs().max())
-    return _MARGIN_SHARE * np.ptp(next((each for each in scales if each[0] >= 0), values.to_numpy()))
+def tie_margins(rows: pd.DataFrame, settings: ImportSettings) -> dict[str, float]:
+    """By dimension: a twentieth of the narrowest usual scale that holds its values, unless one is set."""
+
+    def margin(name: str, part: pd.DataFrame) -> float:
+        if settings.tie_margin is not None:
+            return settings.tie_margin
+        if "lead" in part:
+            return _MARGIN_SHARE * 2 * max(3, part.lead.abs().max())
+        for low, high in _SCALES:
+            if part.score.between(low, high).all():
+                return _MARGIN_SHARE * (high - low)
+        raise UserError(
+            f"The scores of {name} run from {part.score.min():g} to {part.score.max():g}, which is no usual "
+            "scale. Blank any code for a missing score, or set imports.tie_margin."
+        )
+
+    return {str(name): margin(str(name), part) for name, part in rows.groupby("dimension")}
 
 
-def mixed_lines(ratings: pd.DataFrame) -> pd.Series:
-    """Small drawn groups, in place of lines, for clips that all say something else."""
-    order = ratings.drop_duplicates("audio").set_index("audio").name.map(fingerprint).rank(method="first")
-    return "mixed-" + ratings.audio.map((order.astype(int) - 1) // _MIXED_GROUP + 1).astype(str)
+def in_lines(ratings: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Clips are compared within a line, or else within a reference, or else in small drawn groups."""
+    clips = ratings.drop_duplicates("audio")
+    if ratings.groupby("line").audio.nunique().max() > 1:
+        return ratings, []
+    if clips.reference[clips.reference != ""].duplicated().any():
+        lines = ratings.reference.map(lambda path: PurePosixPath(path).stem)
+        return ratings.assign(line=lines.mask(lines == "", ratings.line)), []
+    order = clips.set_index("audio").name.map(fingerprint).rank(method="first").astype(int) - 1
+    lines = "mixed-" + ratings.audio.map(order // _MIXED_GROUP + 1).astype(str)
+    note = "No clips share a line, so different lines are paired. If names tell it, set imports.pattern."
+    return ratings.assign(line=lines, reference=""), [note]
 
 
 def compared(ratings: pd.DataFrame, per_line: int) -> pd.DataFrame:
@@ -107,6 +127,8 @@ def pairs_and_votes(
     votes = pd.concat([votes[votes.dimension != OVERALL], winners]).sort_values(
         ["pair_id", "rater"], kind="stable"
     )
+    if votes.empty:
+        raise UserError("Every answer is a draw on Overall, which has no Tie, so there is no vote.")
     is_tie = (votes.dimension != OVERALL) & (votes.lead.abs() <= votes.dimension.map(margins).round(9))
     votes["verdict"] = np.where(is_tie, "Tie", np.where(votes.lead > 0, "A", "B"))
     pairs = pairs.rename(columns={"audio_a": "candidate_a", "audio_b": "candidate_b"})

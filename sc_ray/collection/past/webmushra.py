@@ -1,5 +1,6 @@
 """webMUSHRA's mushra.csv, lms.csv and lss.csv, as its service/write.php writes them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from sc_ray.runtime.storage import Location
 from sc_ray.runtime.text import read_text
 
 KEY = "session_test_id"
+# webMUSHRA takes a colon inside unquoted prose, as its own default.yaml has. YAML does not.
+_PROSE = re.compile(r"^([ -]*(?:content|name|label|testname):) +[^\s\"'|>].*: .*$", re.MULTILINE)
 _COLUMNS = (("rating_stimulus", "rating_score"), ("stimuli", "stimuli_rating"))
 
 
@@ -26,16 +29,21 @@ def read_webmushra(table: pd.DataFrame, path: Location, setups: Sequence[Locatio
     trials = list(zip(table[KEY], table.trial_id, strict=True))
     # Only mushra.csv has had a session's id, and only since 2022. A session rates each stimulus once.
     numbers = table.groupby([KEY, "trial_id", stimulus]).cumcount() + 1
-    rater = table.get("session_uuid", table[KEY] + " session " + numbers.astype(str))
+    rater = table.get("session_uuid", f"{path} session " + numbers.astype(str))
     cells = pd.DataFrame({"rater": rater, "line": table.trial_id, "system": stimulus, "score": score})
+    notes = []
     if setups:
         files = dict(trial for setup in setups for trial in _trials(setup))
-        if missing := [trial for trial in trials if trial not in files]:
+        missing = sorted(set(trials) - set(files))
+        if len(missing) == len(set(trials)):
             raise UserError("No --setup has the trial {1!r} of the test {0!r}.".format(*missing[0]))
-        cells["audio"] = [files[trial].get(name, "") for trial, name in zip(trials, stimulus, strict=True)]
-        cells["reference"] = [files[trial].get("reference", "") for trial in trials]
+        notes += [f"The trial {trial} is left out, since no --setup has it." for _, trial in missing]
+        stimuli = [files.get(trial, {}) for trial in trials]
+        cells["audio"] = [each.get(name, "") for each, name in zip(stimuli, stimulus, strict=True)]
+        cells["reference"] = [each.get("reference", "") for each in stimuli]
         cells["line"] = table[KEY] + "/" + cells.line if len(setups) > 1 else cells.line
-    return Results("webMUSHRA", ratings(cells, path))
+        cells = cells[list(map(bool, stimuli))]
+    return Results("webMUSHRA", ratings(cells, path), notes=tuple(notes))
 
 
 def _trials(setup: Location) -> Iterator[tuple[tuple[str, str], dict[str, str]]]:
@@ -46,7 +54,7 @@ def _trials(setup: Location) -> Iterator[tuple[tuple[str, str], dict[str, str]]]
             yield from pages(each) if isinstance(each, list) else [each] * isinstance(each, dict)
 
     try:
-        test = yaml.load(read_text(setup), yaml.BaseLoader)  # It keeps ids as text.
+        test = yaml.load(_PROSE.sub(r"\1 prose", read_text(setup)), yaml.BaseLoader)  # It keeps ids as text.
         for page in (page for page in pages(test["pages"]) if "stimuli" in page):
             yield (test["testId"], page["id"]), page["stimuli"] | {"reference": page.get("reference", "")}
     except (yaml.YAMLError, KeyError, TypeError) as error:

@@ -24,7 +24,8 @@ function translate() {
 }
 
 async function show(next) {
-  if (turn) drafts.set(place, state());
+  if (turn && !isComplete()) drafts.set(place, state());
+  else drafts.delete(place);
   const isTurn = next >= 0 && next < turns.length;
   const response = isTurn && (await fetch(`${base}/${turns[next].key}`));
   if (response.status === 404) return location.reload(); // The organiser has dealt the turns again.
@@ -46,6 +47,9 @@ function fill({ answers, comment, isHeard }) {
   const players = turn.sounds.map((sound, n) => player(sound, n, `${base}/${turns[place].key}/${n}`, form.words, reveal));
   for (const card of players) {
     card.classList.toggle("heard", isHeard);
+    // A player that has the focus keeps the keys to itself.
+    card.addEventListener("play", () => sheet.focus({ preventScroll: true }), true);
+    card.addEventListener("seeked", () => sheet.focus({ preventScroll: true }), true);
     card.querySelector("audio").onerror = () => (byId("problem").textContent = form.words.not_loaded);
   }
   byId("sounds").replaceChildren(...players);
@@ -71,7 +75,9 @@ function mark(fieldset) {
   for (const each of all("fieldset")) each.classList.toggle("current", each === fieldset);
 }
 
+// An untouched turn is not sent, since another tab may have changed it.
 async function save() {
+  if (JSON.stringify([given(), state().comment]) === JSON.stringify([turn.answers, turn.comment])) return;
   const body = JSON.stringify({ ...state(), seconds: Math.max(0, Date.now() - began) / 1000 });
   const headers = { "Content-Type": "application/json" };
   const response = await fetch(`${base}/${turns[place].key}`, { method: "PUT", headers, body }).catch(() => ({}));
@@ -85,7 +91,7 @@ async function move(step) {
   isBusy = true;
   byId("problem").textContent = "";
   try {
-    if (turn && step && isComplete()) await save();
+    if (turn && isComplete()) await save();
     if (turn && step > 0 && !isComplete()) {
       byId("problem").textContent = state().isHeard ? form.words.unanswered : form.words.listen_first;
     } else {
