@@ -36,7 +36,10 @@ def split_lines(lines: pd.DataFrame, settings: PairsSettings) -> tuple[pd.Series
     sentences = words.mask(words == "", "line " + lines.line_id)
     # A line without a speaker is tied to the others with its words.
     linked = lines.assign(
-        pair_id=lines.line_id, source_text=sentences, target_text=sentences.where(lines.speaker == "", "")
+        pair_id=lines.line_id,
+        speaker=lines.speaker.str.casefold(),
+        source_text=sentences,
+        target_text=sentences.where(lines.speaker == "", ""),
     )
     for columns, caveat in _LEVELS:  # noqa: B007
         if (units := component_keys(linked, columns)).nunique() >= len(shares):
