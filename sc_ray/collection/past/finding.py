@@ -65,7 +65,7 @@ def _found(
     clips = {(audio, system, line): ("", system, line, "") for audio, system, line in problems}
     for ((audio, system, line), file), (its_system, its_line) in zip(files.items(), told, strict=True):
         name = name_key(f"{system}/{line}/{path_in(audio)}")
-        clips[audio, system, line] = file, system or its_system, line or name_key(its_line), name
+        clips[audio, system, line] = file, system or its_system, name_key(line or its_line), name
     table = pd.DataFrame(list(map(clips.__getitem__, keys)), names.index, [*_NAME, "name"], dtype=str)
     missing = {
         audio.partition("?")[0] if "://" in audio else audio or f"{system}/{line}": reason
