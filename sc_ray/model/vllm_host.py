@@ -6,10 +6,8 @@ embeddings, which keeps clips of equal length apart.
 
 import os
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, get_args
 
 import torch
@@ -21,7 +19,7 @@ from sc_ray.model.export import write_adapter, write_merged
 from sc_ray.model.generation import ALTERNATIVES, Draw, Generation
 from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime.errors import UserError
-from sc_ray.runtime.store import local_cache
+from sc_ray.runtime.scratch import Scratch
 from sc_ray.runtime.weights import default_device, judging_dtype
 
 # Left alone, vLLM reports its usage, looks up this machine's address, and starts more processes.
@@ -71,13 +69,12 @@ class VllmHost:
         ranks = [rank for rank in get_args(MaxLoRARanks) if rank >= lora_rank]
         if not ranks:
             raise UserError(f"vLLM takes no LoRA rank as high as {lora_rank}. Use the transformers engine.")
-        os.makedirs(local_cache(), exist_ok=True)  # A model may not fit in the usual temporary folder.
-        self._scratch = tempfile.TemporaryDirectory(prefix="vllm-", dir=local_cache())
+        self._scratch = Scratch()
         self._version, self._lora = 0, None
         folder = base_folder(weights.base)
         self._dtype = judging_dtype(device)
         if weights.adapters:
-            folder = Path(self._scratch.name, "merged")
+            folder = self._scratch.path / "merged"
             write_merged(folder, weights.base, list(map(Adapter.read, weights.adapters)), self._dtype)
         self._llm = LLM(
             str(folder),
@@ -93,7 +90,7 @@ class VllmHost:
             use_tqdm_on_load=False,
             **(ON_CPU if device.type == "cpu" else {"gpu_memory_utilization": settings.gpu_memory_fraction}),
         )
-        for shard in Path(self._scratch.name).glob("merged/*.safetensors"):
+        for shard in self._scratch.path.glob("merged/*.safetensors"):
             shard.unlink()  # They are loaded, and a killed actor would leave them behind.
 
     def swap(self, adapter: Adapter) -> None:
@@ -106,7 +103,7 @@ class VllmHost:
         # vLLM goes on with the old weights, or their cached prefixes, unless name, id and path are all new.
         self._version, self._lora = self._version + 1, None
         if (language := adapter.for_omni("")).weights:
-            folder = Path(self._scratch.name, name := f"adapter-{self._version}")
+            folder = self._scratch.path / (name := f"adapter-{self._version}")
             write_adapter(folder, language)
             self._lora = LoRARequest(name, self._version, str(folder))
 
