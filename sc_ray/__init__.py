@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sc_ray.recipe.judging import estimate, judge, label
     from sc_ray.recipe.monitor import monitor
     from sc_ray.recipe.pairs import pairs
+    from sc_ray.recipe.preview import fetch, preview
     from sc_ray.recipe.run import run
     from sc_ray.recipe.scoring import calibrate_scores, estimate_scoring, score
     from sc_ray.recipe.serving import serve, serve_application
@@ -46,6 +47,7 @@ __all__ = [
     "estimate_scoring",
     "evaluate",
     "export",
+    "fetch",
     "import_results",
     "judge",
     "label",
@@ -53,6 +55,7 @@ __all__ = [
     "measure",
     "monitor",
     "pairs",
+    "preview",
     "rank",
     "run",
     "score",
@@ -74,6 +77,7 @@ _MODULES = {
     "rank": "recipe.assess",
     "load_judge": "judges.saved",
     "monitor": "recipe.monitor",
+    **dict.fromkeys(("fetch", "preview"), "recipe.preview"),
     "run": "recipe.run",
     **dict.fromkeys(("calibrate_scores", "estimate_scoring", "score"), "recipe.scoring"),
     **dict.fromkeys(("serve", "serve_application"), "recipe.serving"),

@@ -54,7 +54,7 @@ class Island:
         self._enter = ["nsenter", f"--target={self._holder.pid}", "--user", "--net", "--preserve-credentials"]
 
     @contextmanager
-    def start(self, *arguments, **environment):
+    def start(self, *arguments, cwd=None, **environment):
         """A process in its own group, as a terminal starts it."""
         with subprocess.Popen(
             ["nice", *self._enter, *map(str, arguments)],  # Tests beside it keep their pace.
@@ -64,6 +64,7 @@ class Island:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            cwd=cwd,
             start_new_session=True,
         ) as process:
             try:

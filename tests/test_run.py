@@ -10,7 +10,7 @@ import pytest
 
 import sc_ray
 from sc_ray.data.audio import Clip
-from sc_ray.data.pairs import Pair
+from sc_ray.data.pairs import Pair, read_pairs
 from sc_ray.data.study import Study
 from sc_ray.judges.labels import Example
 from sc_ray.recipe import training
@@ -18,6 +18,7 @@ from sc_ray.recipe.config import Config
 from sc_ray.recipe.stages import Stages
 from sc_ray.rubric.reply import Reply
 from sc_ray.rubric.rubric import rubric_of
+from sc_ray.runtime import lease
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from tests.helpers import QUICK, ROOT, command, speech, votes_of
@@ -113,6 +114,63 @@ def test_test_votes_change_the_report_and_nothing_else(run, data):
 def test_a_run_that_moves_with_its_data_redoes_nothing(run, data):
     run()
     assert run(folder=data.rename(data.with_name("moved"))) == []
+
+
+def test_a_run_that_is_copied_away_from_its_data_redoes_nothing_and_its_labels_follow(run, data, tmp_path):
+    run()
+    (elsewhere := tmp_path / "far" / "away").mkdir(parents=True)
+    shutil.copytree(data / "run", elsewhere / "run")
+    for name in ("pairs.csv", "votes.csv"):
+        (elsewhere / name).write_text((data / name).read_text().replace("audio/", f"{data}/audio/"))
+    assert [run(folder=elsewhere) for _ in range(2)] == [[], []]
+    copied, own = (read_pairs(folder / "run" / "label" / "labels.jsonl") for folder in (elsewhere, data))
+    assert copied.equals(own)
+
+
+def test_a_second_run_in_a_folder_is_refused_and_a_dead_ones_lease_is_taken_over(run, data, monkeypatch):
+    run()
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.05)
+    with lease.leased(str(data / "run")) as check:
+        with pytest.raises(UserError, match="is using"):
+            run()
+        check()
+        [held] = (data / "run").glob(".sc-ray-lease-*")
+        left = held.read_text()
+    held.write_text(left)
+    assert (run(), list((data / "run").glob(".sc-ray-lease-*"))) == ([], [])
+
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 60)
+    monkeypatch.setattr(lease, "SILENT_BEATS", 0)
+    with lease.leased(str(data / "run")) as check:  # As if it were paused.
+        run()
+        with pytest.raises(UserError, match="took over"):
+            check()
+
+
+def test_a_dry_run_places_and_sizes_the_papers_model_from_its_config_alone(study, tiny, tmp_path):
+    base = shutil.copytree(tiny, tmp_path / "7b", ignore=shutil.ignore_patterns("*.safetensors"))
+    config = json.loads((base / "config.json").read_text())
+    widths = {
+        "hidden_size": 3584,
+        "intermediate_size": 18944,
+        "num_attention_heads": 28,
+        "num_key_value_heads": 4,
+    }
+    config["thinker_config"]["text_config"] |= widths | {
+        "num_hidden_layers": 28,
+        "vocab_size": 152_064,
+        "head_dim": 128,
+        "layer_types": None,
+    }
+    (base / "config.json").write_text(json.dumps(config))
+    sets = [f"model.base={base}", "placement.gpus=8", "opd.teachers=[{model: base}]"]
+    result = sc_ray.preview(
+        ROOT / "configs" / "7b-opd-rl.yaml", study / "pairs.csv", study / "votes.csv", overrides=sets
+    )
+    opd = result.stages[3]
+    assert (opd.name, opd.placement) == ("opd", "7 training workers, 1 actor of teacher 1 on 8 GPUs")
+    assert opd.gigabytes["teacher 1"] == pytest.approx(2 + 2 * 7.6, abs=0.1)
+    assert opd.gigabytes["teacher 1"] < result.serving_gigabytes < opd.gigabytes["worker"] < 40
 
 
 def test_only_runs_one_stage_and_needs_the_earlier_ones(run):

@@ -17,6 +17,7 @@ app = App(
 for command in (
     making.demo,
     making.run,
+    making.fetch,
     collecting.synthesize,
     collecting.pairs,
     collecting.annotate,

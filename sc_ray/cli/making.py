@@ -43,6 +43,9 @@ def run(
         list[str] | None, Parameter(help="Train on these labels instead of making them.")
     ] = None,
     only: Annotated[str | None, Parameter(help="Run just this stage.")] = None,
+    dry_run: Annotated[
+        bool, Parameter(help="Print the stages, placements and GPU memory, and do nothing.")
+    ] = False,
     max_cost: MaxCost = None,
     overrides: Overrides = None,
 ) -> None:
@@ -50,9 +53,22 @@ def run(
 
     Example: sc-ray run configs/small.yaml --pairs pairs.csv --votes votes.csv --out runs/first
     """
-    from sc_ray.cli.printing import print_report
+    from sc_ray.cli.printing import print_preview, print_report
 
-    print_report(sc_ray.run(config, pairs, votes, out, labels, only, with_limit(overrides, max_cost)), out)
+    if dry_run:
+        print_preview(sc_ray.preview(config, pairs, votes, labels, overrides or ()))
+    else:
+        print_report(
+            sc_ray.run(config, pairs, votes, out, labels, only, with_limit(overrides, max_cost)), out
+        )
+
+
+def fetch(config: ConfigFile = None, /, *, overrides: Overrides = None) -> None:
+    """Download every model that a config's run loads, for machines with no internet.
+
+    Example: sc-ray fetch configs/7b.yaml
+    """
+    print(f"In the caches: {', '.join(sc_ray.fetch(config, overrides or ()))}.")
 
 
 def check(tables: Annotated[list[str], Parameter(help="Pairs, votes, items and scores tables.")], /) -> None:

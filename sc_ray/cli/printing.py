@@ -17,6 +17,7 @@ from sc_ray.reports.report import Report
 
 if TYPE_CHECKING:
     from sc_ray.evaluation.audit.audit import Audit
+    from sc_ray.recipe.preview import Preview
     from sc_ray.reports.monitor import Monitoring
 
 
@@ -40,6 +41,23 @@ def print_report(report: Report | None, out: str) -> None:
         print_grid(grid)
     print(f"\n{words.verdict(report)}", *words.run_findings(report), *report.notes, sep="\n")
     print(f"Judge: {out}/judge\nReport: {out}/report.html")
+
+
+def print_preview(preview: "Preview") -> None:
+    rows = [
+        [
+            each.name,
+            each.placement,
+            ", ".join(f"{name} {size:.0f}" for name, size in (each.gigabytes or {}).items()),
+        ]
+        for each in preview.stages
+    ]
+    title = f"Pairs: {', '.join(f'{count} {split}' for split, count in preview.pairs.items())}"
+    print_grid(Grid(title, ["Stage", "Placement", "GB on a GPU, estimated"], rows, text_columns=3))
+    if preview.serving_gigabytes:
+        print(
+            f"\nServing the trained judge with full batches takes about {preview.serving_gigabytes:.0f} GB."
+        )
 
 
 def print_evaluation(result: Evaluation) -> None:

@@ -14,7 +14,7 @@ from sc_ray.model.prompts import Prompt
 from sc_ray.model.thinker import Thinker
 
 # Bounds the cache: the rows of a batch times the length of its longest prompt.
-_BATCH_TOKENS = 24_000
+BATCH_TOKENS = 24_000
 _PREFILL_TOKENS = 2048
 
 
@@ -48,7 +48,7 @@ class BatchedEngine:
             row.temperature, row.random = draw.temperature, np.random.default_rng(draw.seed)
         waiting = sorted(rows, key=lambda row: -len(row.prompt))
         while waiting:
-            size = max(1, _BATCH_TOKENS // len(waiting[0].prompt.ids))
+            size = max(1, BATCH_TOKENS // len(waiting[0].prompt.ids))
             self._write(waiting[:size])
             waiting = waiting[size:]
         return [row.cursor.generation for row in rows]

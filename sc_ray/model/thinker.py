@@ -92,6 +92,15 @@ class Thinker:
         ).last_hidden_state
 
 
+def weightless(base: str) -> Any:
+    """The model's shapes, from its config alone."""
+    stock = getattr(transformers, _FAMILIES[require_family(base, TEACHERS)].kind)
+    with torch.device("meta"):
+        model = stock(stock.config_class.from_pretrained(base_folder(base, weights=False)))
+    del model.visual
+    return model
+
+
 def load_thinker(base: str, dtype: torch.dtype, device: torch.device, only_ears: bool = False) -> Thinker:
     """`only_ears` leaves out the language model, for when vLLM holds it."""
     family = _FAMILIES[require_family(base, TEACHERS)]

@@ -17,6 +17,7 @@ from sc_ray.reports.report import Report
 from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
+from sc_ray.runtime.lease import leased
 from sc_ray.runtime.progress import note
 from sc_ray.runtime.storage import Location
 
@@ -45,7 +46,7 @@ def run(
     rubric = settings.rubric_for(dev.votes)
     study = study.on(rubric.names)
     report = Report(pairs=study.pairs.split.value_counts().to_dict(), notes=study.notes)
-    plan = _plan(settings, labels, only, report)
+    plan = planned_stages(settings, labels, only, report)
     if "calibrate" in plan:
         require_votes(dev.votes, rubric)
     for name in filter(None, [*settings.labelers, settings.label.judge]):
@@ -56,31 +57,34 @@ def run(
     if is_new:
         folder.claim()
 
-    stages, dev = Stages(folder, only), study.dev()
-    wanted = plan[: plan.index(only) + 1] if only else plan
-    judges, bill = {}, Usage()
-    if "measure" in wanted:
-        measured = steps.measure(stages, settings, dev)
-    if "calibrate" in wanted:
-        hints = steps.calibrate(stages, settings, rubric, measured, dev)
-        judges["calibrated"] = "calibrate"
-    if "labelers" in wanted:
-        report.labelers = steps.labelers(stages, settings, rubric, hints, dev, bill)
-    if "label" in wanted:
-        report.labels = steps.label(stages, settings, rubric, study.only("train").pairs, bill)
-    if trainings := [stage for stage in settings.trainings if stage in wanted]:
-        examples = given or _own_examples(stages, report, rubric)
-    for stage in trainings:
-        metrics = training.train(stage, stages, settings, rubric, examples, dev)
-        report.training += [{"stage": stage} | row for row in metrics[stage]]
-        judges |= {name: name for name in metrics}
-    if wanted != plan:
-        return None
-    finish(folder, stages, judges, study.only("test") if "evaluate" in plan else None, settings, report)
-    return report
+    with leased(folder.path) as check_lease:
+        stages = Stages(folder, only, check_lease)
+        dev = study.dev()
+        wanted = plan[: plan.index(only) + 1] if only else plan
+        judges, bill = {}, Usage()
+        if "measure" in wanted:
+            measured = steps.measure(stages, settings, dev)
+        if "calibrate" in wanted:
+            hints = steps.calibrate(stages, settings, rubric, measured, dev)
+            judges["calibrated"] = "calibrate"
+        if "labelers" in wanted:
+            report.labelers = steps.labelers(stages, settings, rubric, hints, dev, bill)
+        if "label" in wanted:
+            report.labels = steps.label(stages, settings, rubric, study.only("train").pairs, bill)
+        if trainings := [stage for stage in settings.trainings if stage in wanted]:
+            examples = given or _own_examples(stages, report, rubric)
+        for stage in trainings:
+            metrics = training.train(stage, stages, settings, rubric, examples, dev)
+            report.training += [{"stage": stage} | row for row in metrics[stage]]
+            judges |= {name: name for name in metrics}
+        if wanted != plan:
+            return None
+        stages.check_lease()
+        finish(folder, stages, judges, study.only("test") if "evaluate" in plan else None, settings, report)
+        return report
 
 
-def _plan(config: Config, labels: Files | None, only: str | None, report: Report) -> list[str]:
+def planned_stages(config: Config, labels: Files | None, only: str | None, report: Report) -> list[str]:
     """The config's stages, less those that these inputs leave nothing to do."""
     if labels and not config.trainings:
         raise UserError("--labels is for training, and the config's stages have none.")

@@ -100,13 +100,13 @@ def _opened(
     return judges
 
 
-class _Deployed(Config):
+class Deployed(Config):
     judges: dict[str, str] = Field(min_length=1)
 
 
 def serve_application(args: dict[str, Any]) -> Any:
     """For Ray Serve's `import_path`. The `args` are `judges`, by name, and any sections of a config."""
-    settings = validated(_Deployed, args, "The application's args")
+    settings = validated(Deployed, args, "The application's args")
     judges = _opened(list(settings.judges.items()), settings)
     with cluster() as resources:
         from sc_ray.serving.deployments import application

@@ -59,6 +59,11 @@ class Sources:
         return _outside(self.config, name)
 
 
+def base_of(config: Config, name: str) -> str:
+    """The checkpoint under a model that the config names, also before any stage has run."""
+    return _outside(config, BASE if name in TRAINING_STAGES else name).weights().base
+
+
 def _outside(config: Config, name: str) -> Checkpoint | Trained:
     if name == BASE:
         return Trained.read(config.model.start) if config.model.start else Checkpoint(config.model.base)

@@ -16,8 +16,8 @@ Make = Callable[[Folder], Mapping[str, bytes]]
 
 
 class Stages:
-    def __init__(self, run: Folder, only: str | None) -> None:
-        self._run, self._only = run, only
+    def __init__(self, run: Folder, only: str | None, check_lease: Callable[[], None] = lambda: None) -> None:
+        self._run, self._only, self.check_lease = run, only, check_lease
 
     def folder(self, name: str) -> Folder:
         return Folder(self._run / name, "stage")
@@ -32,6 +32,7 @@ class Stages:
 
         `part_of` names the config's stage, where that has several folders.
         """
+        self.check_lease()
         folder, key = self.folder(name), fingerprint(inputs)
         manifest = folder.check_ours()
         if (
@@ -50,6 +51,7 @@ class Stages:
         began = time.perf_counter()
         folder.claim()
         files = dict(make(folder))
+        self.check_lease()
         folder.save(files, {"inputs": key, "judge": self.judge_identity(name)})
         note(f"{name}: done in {time.perf_counter() - began:.0f} s.")
         return files

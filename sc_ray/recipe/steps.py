@@ -109,11 +109,22 @@ def label(stages: Stages, config: Config, rubric: Rubric, train: pd.DataFrame, b
             "summary.json": labels.summary.model_dump_json(indent=2).encode(),
         }
 
-    # Labels name their clips, so they must be written again when the clips have moved.
-    paths = relative_to(train, stages.folder("label").path).filter(AUDIO_COLUMNS).to_numpy().tolist()
     asked = settings.model_dump() | {"judge": settings.judge and _asked(settings.judge, config, rubric)}
-    inputs = [asked, stages.judge_identity("calibrate"), content_of(pairs), paths]
-    return LabelSummary.model_validate_json(stages.ensure("label", inputs, make)["summary.json"])
+    files = stages.ensure("label", [asked, stages.judge_identity("calibrate"), content_of(pairs)], make)
+    _follow_clips(stages.folder("label"), files, train)
+    return LabelSummary.model_validate_json(files["summary.json"])
+
+
+def _follow_clips(folder: Folder, files: dict[str, bytes], train: pd.DataFrame) -> None:
+    """Labels name their clips, which may be elsewhere since the run or its data was copied."""
+    rows = relative_to(train, folder.path).set_index("pair_id").filter(AUDIO_COLUMNS).to_dict("index")
+    records = map(json.loads, files[LABELS].splitlines())
+    moved = encode_records(
+        each | {"audios": {name: rows[each["pair_id"]][name] for name in each["audios"]}} for each in records
+    )
+    if moved != files[LABELS] and (manifest := folder.manifest()):
+        folder.reopen(files)
+        folder.update(files | {LABELS: moved}, manifest.details)
 
 
 def evaluate(

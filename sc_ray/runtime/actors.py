@@ -118,12 +118,17 @@ class _Holder:
         return getattr(self._held, method)(*arguments)
 
 
+def here() -> dict[str, Any]:
+    """The options of a light actor on this process's node, which no worker's loss takes with it."""
+    node = ray.get_runtime_context().get_node_id()
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+
+
 @contextmanager
 def on_this_node(kind: type, *arguments: object, **options: object) -> Iterator[Any]:
     """One actor, which lasts as long as this process's node."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     remote: Any = ray.remote(kind)
-    actor = remote.options(num_cpus=0, scheduling_strategy=here, **options).remote(*arguments)
+    actor = remote.options(**here(), **options).remote(*arguments)
     try:
         yield actor
     finally:

@@ -55,7 +55,7 @@ def filesystem(path: Location) -> tuple[fsspec.AbstractFileSystem, str]:
     if not is_uri(path):
         return fsspec.filesystem("file"), os.path.abspath(os.path.expanduser(path))
     try:
-        return fsspec.url_to_fs(path)
+        return fsspec.url_to_fs(path, use_listings_cache=False)  # Other processes write here too.
     except (ImportError, ValueError) as error:
         raise UserError(f"Cannot open {path}: {error}.") from error
 
@@ -99,6 +99,14 @@ def read(path: Location) -> bytes:
     system, inner = filesystem(path)
     with _explained("read", path):
         return system.cat_file(inner)
+
+
+def read_afresh(path: Location) -> bytes | None:
+    """For a file that another process may remove at any time."""
+    system, inner = filesystem(path)
+    with _explained("read", path), suppress(FileNotFoundError):
+        return system.cat_file(inner)
+    return None
 
 
 @contextmanager
@@ -145,10 +153,14 @@ def remove(path: Location) -> None:
             system.rm(inner, recursive=True)
 
 
-def remove_starting(folder: Location, prefix: str) -> None:
-    """Remove the folder's files whose names start with `prefix`."""
+def starting(folder: Location, prefix: str) -> list[str]:
+    """The folder's files whose names start with `prefix`."""
     system, inner = filesystem(folder)
-    with _explained("remove", folder):
-        for path in system.ls(inner, detail=False) if system.exists(inner) else ():
-            if posixpath.basename(path).startswith(prefix):
-                system.rm_file(path)
+    with _explained("read", folder):
+        names = map(posixpath.basename, system.ls(inner, detail=False) if system.exists(inner) else ())
+        return [f"{os.fspath(folder)}/{name}" for name in names if name.startswith(prefix)]
+
+
+def remove_starting(folder: Location, prefix: str) -> None:
+    for path in starting(folder, prefix):
+        remove(path)

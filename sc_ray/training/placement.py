@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime.cluster import Cluster, Seats
 from sc_ray.training.settings import OpdSettings, PlacementSettings, TrainSettings
 
@@ -46,6 +47,24 @@ class Plan:
         """What these resources lack, in words. Empty if they are enough."""
         short = {"more GPU": self.gpus - gpus, "more CPU": self.workers * self.worker_cpus - cpus}
         return " and ".join(_count(number, name) for name, number in short.items() if number > 0)
+
+
+def vllm_use(generation: GenerationSettings) -> Vllm:
+    if not generation.uses_vllm(when_auto=True):
+        return "never"
+    return "always" if generation.engine == "vllm" else "if_room"
+
+
+def plan_after_loss(
+    cluster: Cluster, settings: TrainSettings, placement: PlacementSettings, vllm: Vllm
+) -> Plan:
+    """With as many workers as still fit. If none does, the whole plan, for a cluster that will grow."""
+    whole = plan(cluster, settings, placement, vllm)
+    present = placement.model_copy(update={"gpus": None})
+    counts = [settings.workers, *range(whole.workers - 1, 0, -1)]
+    smaller = (plan(cluster, settings.model_copy(update={"workers": n}), present, vllm) for n in counts)
+    fitting = (each for each in smaller if not each.missing(cluster.cpus, cluster.gpus))
+    return next((each for each in fitting if bool(each.gpus) == bool(whole.gpus)), whole)
 
 
 def plan(cluster: Cluster, settings: TrainSettings, placement: PlacementSettings, vllm: Vllm) -> Plan:

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from sc_ray.model.settings import GenerationSettings
-from sc_ray.runtime.cluster import cluster
+from sc_ray.runtime.cluster import Cluster, cluster
 from sc_ray.runtime.progress import note, progress
 from sc_ray.training.job import Event, Job, Started
-from sc_ray.training.placement import Plan, Vllm, plan
+from sc_ray.training.placement import Plan, plan, plan_after_loss, vllm_use
 from sc_ray.training.settings import PlacementSettings
+
+_MOST_LOSSES = 3
 
 
 def train_judge(job: Job, generation: GenerationSettings, placement: PlacementSettings) -> dict[str, str]:
@@ -17,19 +19,36 @@ def train_judge(job: Job, generation: GenerationSettings, placement: PlacementSe
         note(
             f"{fixed} of {len(job.lessons)} labels keep their order: their prose cannot be mirrored for sure."
         )
-    vllm: Vllm = "if_room" if generation.uses_vllm(when_auto=True) else "never"
-    with cluster() as resources, ExitStack() as bars:
-        from sc_ray.training.helpers import helpers, reserved
-        from sc_ray.training.workers import train_on_ray
+    vllm, losses = vllm_use(generation), 0
+    with cluster() as resources:
+        from sc_ray.training.workers import WorkerLost
 
-        planned = plan(resources, job.settings, placement, "always" if generation.engine == "vllm" else vllm)
-        display = _Display(bars, planned)
-        with (
-            reserved(planned, resources, job.settings, placement) as (site, hand_over),
-            helpers(job, planned, site, generation) as started,
-        ):
-            hand_over()
-            train_on_ray(job, planned, resources.embedded, started, display)
+        planned = plan(resources, job.settings, placement, vllm)
+        while True:
+            try:
+                return _attempt(job, planned, resources, generation, placement)
+            except WorkerLost:
+                # On one machine the cause is mostly memory, which another attempt would lack too.
+                if resources.embedded or (losses := losses + 1) > _MOST_LOSSES:
+                    raise
+            note("A training worker was lost. Going on from the last checkpoint.")
+            with cluster() as resources:
+                planned = plan_after_loss(resources, job.settings, placement, vllm)
+
+
+def _attempt(
+    job: Job, planned: Plan, resources: Cluster, generation: GenerationSettings, placement: PlacementSettings
+) -> dict[str, str]:
+    from sc_ray.training.helpers import helpers, reserved
+    from sc_ray.training.workers import train_on_ray
+
+    with (
+        ExitStack() as bars,
+        reserved(planned, resources, job.settings, placement) as (site, hand_over),
+        helpers(job, planned, site, generation) as started,
+    ):
+        hand_over()
+        train_on_ray(job, planned, resources.embedded, started, display := _Display(bars, planned))
     return display.skipped
 
 

@@ -23,6 +23,7 @@ from ray.train._internal.utils import get_address_and_port
 from ray.util.queue import Empty, Queue
 
 from sc_ray.runtime import storage
+from sc_ray.runtime.actors import here
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.weights import default_device
 from sc_ray.training.group import gathered
@@ -33,12 +34,16 @@ from sc_ray.training.placement import Plan
 _WAIT_SECONDS = 4 * 3600  # Workers wait for each other through a whole dev evaluation.
 
 
+class WorkerLost(UserError):
+    pass
+
+
 def train_on_ray(
     job: Job, plan: Plan, embedded: bool, helpers: dict[str, Any], on_event: Callable[[Event], None]
 ) -> None:
     """Train, and hand each event to `on_event` in this process."""
     logging.getLogger("ray.train").setLevel(logging.ERROR)
-    events = Queue(actor_options={"num_cpus": 0})
+    events = Queue(actor_options=here())
     system, path = storage.filesystem(job.folder)
     name = f"ray-train-{uuid.uuid4().hex[:8]}"  # Ray Train would resume any earlier run of the same name.
     failures: list[Exception] = []
@@ -75,7 +80,7 @@ def train_on_ray(
             if any(
                 isinstance(getattr(cause, "health_check_failure", None), RayActorError) for cause in causes
             ):
-                raise UserError(
+                raise WorkerLost(
                     "A training worker died. It may lack memory, or its node was lost. "
                     "The same command resumes from the last checkpoint."
                 ) from error

@@ -1,0 +1,126 @@
+"""Jobs on a cluster of three nodes, with all data on S3, and what happens when a part of it dies."""
+
+import json
+import time
+
+import pandas as pd
+import pytest
+
+import sc_ray
+from tests.helpers import COMMAND, QUICK
+from tests.island import post, wait_for
+
+DATA, OUT = "s3://bucket/data", "s3://bucket/run"
+TRAINING = [
+    *("max_steps=24", "batch_size=4", "lora_rank=4", "lora_dropout=0"),
+    *("evaluations=2", "checkpoint_steps=2", "workers=2", "precision=float32"),
+]
+
+
+def settings(tiny, stage="sft"):
+    return [
+        QUICK,
+        f"model.base={tiny}",
+        f"stages=[measure, calibrate, label, {stage}, evaluate]",
+        "sft={rationales: false, reference_summary: false}",
+        *(f"{stage}.{each}" for each in TRAINING),
+        "opd.teachers=[{model: base}]",
+        "opd.reply_tokens=8",
+        "rl.reply_tokens=8",
+        "rl.completions=2",
+        "rl.resamples=0",
+    ]
+
+
+def options(tiny, stage="sft"):
+    return [f"--set={each}" for each in settings(tiny, stage)]
+
+
+def fetched(site, tmp_path):
+    site.copy("get", "bucket/run", tmp_path / "fetched")
+    return tmp_path / "fetched"
+
+
+def metrics_in(run, stage):
+    return pd.read_json(run / stage / "metrics.jsonl", lines=True).filter(
+        ["step", "loss", "gradient_norm", "reward"]
+    )
+
+
+def unbroken(site, tiny, stage, tmp_path):
+    """The same run on this machine alone."""
+    data, config = tmp_path / "data", tmp_path / "desk" / "config.yaml"
+    tables = ["--pairs", data / "pairs.csv", "--votes", data / "votes.csv"]
+    site.island.run(
+        *COMMAND,
+        "run",
+        config,
+        *tables,
+        "--out",
+        tmp_path / "plain",
+        *options(tiny, stage),
+        f"--set={stage}.workers=1",
+    )
+    return tmp_path / "plain"
+
+
+def test_a_run_survives_lost_nodes_and_its_driver_is_served_and_comes_home(site, tiny, tmp_path):
+    run = ["run", "config.yaml", DATA, OUT, *options(tiny)]
+    with site.job(*run) as job:
+        while not site.kill_node_of("MapWorker"):
+            assert job.poll() is None, job.stdout.read()
+            time.sleep(0.1)
+        site.add_node()
+        wait_for(job, "Step 12")
+        [driver] = [each for each in site.island.processes() if each.name() == "sc-ray"]
+        driver.kill()
+        assert job.communicate()[0] and job.returncode != 0
+    output = site.finished(*run)
+    assert "label: up to date" in output and "Resuming after step" in output
+
+    site.finished("deploy", f"{OUT}/judge")
+    site.finished("label", f"{OUT}/calibrate/judge", DATA, "s3://bucket/labels.jsonl")
+    site.island.run(
+        "curl",
+        "-fsS",
+        "--noproxy",
+        "*",
+        "--retry",
+        60,
+        "--retry-delay",
+        1,
+        "--retry-all-errors",
+        "127.0.0.1:8000/healthz",
+    )
+    assert post(site.island)[0] == 200
+
+    home, data = fetched(site, tmp_path), tmp_path / "data"
+    plain = unbroken(site, tiny, "sft", tmp_path)
+    pd.testing.assert_frame_equal(metrics_in(home, "sft"), metrics_in(plain, "sft"), rtol=5e-3)
+    for name in ("label/labels.jsonl", "evaluate/calibrated.csv"):
+        before = (home / name).read_text().replace(DATA, "../../data")
+        assert before == (plain / name).read_text()
+    before = json.loads((home / "sft" / "sc-ray.json").read_text())
+    sc_ray.run(
+        tmp_path / "desk" / "config.yaml",
+        data / "pairs.csv",
+        data / "votes.csv",
+        home,
+        only="evaluate",
+        overrides=settings(tiny),
+    )
+    assert json.loads((home / "sft" / "sc-ray.json").read_text()) == before
+
+
+@pytest.mark.parametrize("stage", ["sft", "opd", "rl"])
+def test_a_training_that_loses_a_node_goes_on_with_fewer_workers(site, tiny, stage, tmp_path):
+    with site.job("run", "config.yaml", DATA, OUT, *options(tiny, stage)) as job:
+        wait_for(job, "Step 12")
+        assert site.kill_node_of("RayTrainWorker")
+        output = job.communicate(timeout=900)[0]
+    assert job.returncode == 0, output
+    assert "Running 1 training worker" in output and "Resuming after step" in output
+    ours, plain = (
+        metrics_in(run, stage) for run in (fetched(site, tmp_path), unbroken(site, tiny, stage, tmp_path))
+    )
+    pd.testing.assert_frame_equal(ours, plain, rtol=5e-3, atol=1e-6)
