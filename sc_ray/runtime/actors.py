@@ -14,6 +14,7 @@ from sc_ray.runtime.cluster import Seats
 from sc_ray.runtime.errors import UserError
 
 _RESTARTS = 5
+_ROLL_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,19 @@ class _Holder:
         return getattr(self._held, method)(*arguments)
 
 
+def call_the_roll() -> None:
+    """Returns when each node has answered or is marked dead. That comes well after its actors fail."""
+    ping: Any = ray.remote(max_retries=0)(lambda: None)
+    pings = [ping.options(**_on(node["NodeID"])).remote() for node in ray.nodes() if node["Alive"]]
+    ray.wait(pings, num_returns=len(pings), timeout=_ROLL_SECONDS)
+
+
 def here() -> dict[str, Any]:
     """The options of a light actor on this process's node, which no worker's loss takes with it."""
-    node = ray.get_runtime_context().get_node_id()
+    return _on(ray.get_runtime_context().get_node_id())
+
+
+def _on(node: str) -> dict[str, Any]:
     return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
 
 

@@ -21,6 +21,7 @@ def train_judge(job: Job, generation: GenerationSettings, placement: PlacementSe
         )
     vllm, losses = vllm_use(generation), 0
     with cluster() as resources:
+        from sc_ray.runtime.actors import call_the_roll
         from sc_ray.training.workers import WorkerLost
 
         planned = plan(resources, job.settings, placement, vllm)
@@ -32,6 +33,7 @@ def train_judge(job: Job, generation: GenerationSettings, placement: PlacementSe
                 if resources.embedded or (losses := losses + 1) > _MOST_LOSSES:
                     raise
             note("A training worker was lost. Going on from the last checkpoint.")
+            call_the_roll()
             with cluster() as resources:
                 planned = plan_after_loss(resources, job.settings, placement, vllm)
 

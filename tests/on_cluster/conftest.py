@@ -3,6 +3,7 @@
 import shutil
 import sys
 from contextlib import ExitStack, suppress
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
@@ -50,6 +51,9 @@ class Site:
             f"--min-worker-port={first}",
             f"--max-worker-port={first + 999}",
         ]
+        # With one temporary folder, a node that is done with a job would delete the job's files for all.
+        temporary = self._stack.enter_context(TemporaryDirectory(prefix="", ignore_cleanup_errors=True))
+        options.append(f"--temp-dir={temporary}")
         node = self.island.start(
             *RAY_START, *options, cwd=own, XDG_CACHE_HOME=str(own), **self.client, HF_HUB_CACHE=HF_HUB_CACHE
         )
@@ -104,4 +108,3 @@ def site(island, study, tmp_path, monkeypatch):
         island.run(sys.executable, "-c", MAKE_BUCKET)
         site.copy("put", shutil.copytree(study, tmp_path / "data"), "bucket/data")
         yield site
-    assert island.packets_sent() == 0

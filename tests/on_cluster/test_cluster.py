@@ -12,7 +12,7 @@ from tests.island import post, wait_for
 
 DATA, OUT = "s3://bucket/data", "s3://bucket/run"
 TRAINING = [
-    *("max_steps=24", "batch_size=4", "lora_rank=4", "lora_dropout=0"),
+    *("max_steps=24", "epochs=99", "batch_size=4", "lora_rank=4", "lora_dropout=0"),
     *("evaluations=2", "checkpoint_steps=2", "workers=2", "precision=float32"),
 ]
 
