@@ -68,7 +68,7 @@ class TrainedJudge(Judge):
         return Profile(
             name=self.name,
             kind=card.kind,
-            version=version_of(card, list(map(digest, self.weights.files().values()))),
+            version=version_of(card, [list(map(digest, each.values())) for each in self.weights.adapters]),
             rubric=self.rubric,
             dev=card.dev if self.prose else card.verdicts_only_dev or card.dev,
             verdicts_only_dev=card.verdicts_only_dev,
