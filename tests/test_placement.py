@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sc_ray.runtime.cluster import Cluster
-from sc_ray.training.placement import plan, ways_out
+from sc_ray.training.placement import plan, plan_after_loss, ways_out
 from sc_ray.training.settings import OpdSettings, PlacementSettings, SftSettings
 
 ONE, TWO = OpdSettings(), OpdSettings(teachers=[{"replicas": 2}, {"model": "base"}])
@@ -70,3 +70,18 @@ def test_no_gpu_is_overfilled_or_left_idle_and_each_has_room_for_one_worker(
         assert result.gpus == max(gpus, result.workers)
     elif not workers:
         assert result.gpus == max(gpus, sum(replicas) + 1 + (vllm == "always"))
+
+
+@pytest.mark.parametrize(
+    ("left", "settings", "placement", "expected"),
+    [
+        (4, SftSettings(workers=8), {}, "4 training workers on 4 GPUs"),
+        (4, ONE, {"gpus": 8}, f"3 training workers, {OPD} on 4 GPUs"),
+        (0, SftSettings(), {"gpus": 8}, "8 training workers on 8 GPUs"),
+    ],
+)
+def test_after_a_loss_a_plan_takes_the_gpus_that_are_left_and_never_cpus(left, settings, placement, expected):
+    assert (
+        str(plan_after_loss(Cluster(16, left, 8, False), settings, PlacementSettings(**placement), "never"))
+        == expected
+    )

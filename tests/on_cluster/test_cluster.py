@@ -29,6 +29,7 @@ def settings(tiny, stage="sft"):
         "rl.reply_tokens=8",
         "rl.completions=2",
         "rl.resamples=0",
+        "placement.wait_seconds=60",
     ]
 
 
