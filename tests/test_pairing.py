@@ -14,7 +14,7 @@ from sc_ray.collection.splitting import split_lines
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import read_pairs
 from tests.helpers import command, speech, tone
-from tests.voices import Piper, hum
+from tests.voices import Piper, hum, piper_files
 
 
 def touch(folder, names):
@@ -193,6 +193,15 @@ def test_a_rerun_makes_only_the_takes_that_failed_were_not_reached_or_changed(li
             sc_ray.synthesize(lines, [system], tmp_path / "t")
 
 
+def test_a_system_that_cannot_start_is_named(lines, tmp_path):
+    class Broken(Piper):
+        def __init__(self):
+            raise OSError("No weights.")
+
+    with pytest.raises(UserError, match=r"Broken failed to start\. OSError: No weights"):
+        sc_ray.synthesize(lines, [Broken], tmp_path / "t")
+
+
 def test_a_system_built_with_other_values_makes_new_takes_and_repeats_are_not_paired(lines, tmp_path):
     def voice(hz):
         return lambda text: (tone(0.2, hz=hz), 16_000)
@@ -214,6 +223,7 @@ def test_folders_named_as_splits_are_kept_and_a_reference_is_never_another_speak
 
 
 def test_a_piper_voice_gives_takes_that_differ(tmp_path):
+    piper_files()
     (tmp_path / "lines.csv").write_text("line_id,text\none,The ferry leaves before sunrise.\n")
     takes = sc_ray.synthesize(
         tmp_path / "lines.csv", {"piper": Piper}, tmp_path / "takes", overrides=["synthesize.takes=2"]

@@ -10,17 +10,19 @@ from tests.helpers import tone
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium"
 
 
-def piper_files():
+def piper_files(**options):
     from huggingface_hub import hf_hub_download
 
-    return [hf_hub_download("rhasspy/piper-voices", VOICE + end) for end in (".onnx", ".onnx.json")]
+    return [
+        hf_hub_download("rhasspy/piper-voices", VOICE + end, **options) for end in (".onnx", ".onnx.json")
+    ]
 
 
 class Piper:
     def __init__(self):
         from piper_tts import PiperVoice
 
-        self.voice = PiperVoice.load(*piper_files())
+        self.voice = PiperVoice.load(*piper_files(local_files_only=True))
 
     def __call__(self, text):
         samples = np.concatenate([chunk.audio_float_array for chunk in self.voice.synthesize(text)])

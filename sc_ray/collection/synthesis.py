@@ -152,7 +152,10 @@ def speak_all(
 
 def _worker(system: System) -> Callable[[Sequence[dict[str, Any]]], list[bytes | str]]:
     code = _imported(system.source)
-    speak: Any = code() if inspect.isclass(code) else code
+    try:
+        speak: Any = code() if inspect.isclass(code) else code
+    except Exception as error:
+        raise UserError(f"{system.name} failed to start. {type(error).__name__}: {error}") from error
 
     def take(arguments: dict[str, Any]) -> bytes | str:
         try:
