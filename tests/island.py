@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+from huggingface_hub.constants import HF_HUB_CACHE
 
 from tests.helpers import speech
 
@@ -146,7 +147,7 @@ def ray_cluster(island, *resources, dashboard=False):
     with tempfile.TemporaryDirectory(prefix="", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         options = ["--head", f"--include-dashboard={dashboard}", *resources, f"--temp-dir={home}"]
-        with island.start(*RAY_START, *options, HOME=home, **confined) as head:
+        with island.start(*RAY_START, *options, HOME=home, HF_HUB_CACHE=HF_HUB_CACHE, **confined) as head:
             wait_for(head, "Ray runtime started")
             yield confined | {"RAY_ADDRESS": f"{ADDRESS}:6379"}
             assert head.poll() is None
