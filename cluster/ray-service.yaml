@@ -1,4 +1,4 @@
-# A 7B judge on one GPU of 24 GB or more. The secret sc-ray-keys must also hold SC_RAY_API_KEY.
+# A 7B judge on one GPU of 32 GB or more. The secret sc-ray-keys must also hold SC_RAY_API_KEY.
 apiVersion: ray.io/v1
 kind: RayService
 metadata:
