@@ -257,6 +257,17 @@ def test_systems_and_lines_are_found_in_the_usual_layouts(tmp_path, layout):
         assert {row.system_a, row.system_b} == {"old", "new"}
 
 
+def test_different_lines_are_paired_only_within_the_split_that_the_user_gave(tmp_path):
+    audio = touch(tmp_path / "audio", [f"{n}.wav" for n in range(4)])
+    (tmp_path / "lines.csv").write_text("file,text,split\n0,a,dev\n1,b,dev\n2,c,test\n3,d,test\n")
+    made = imported(audio, "file,mos\n0,1\n1,2\n2,3\n3,4\n", lines=tmp_path / "lines.csv")
+    assert {row.split: {row.text_a, row.text_b} for row in made.pairs.itertuples()} == {
+        "dev": {*"ab"},
+        "test": {*"cd"},
+    }
+    assert (len(made.pairs), len(made.votes)) == (2, 4)
+
+
 def test_a_missing_systems_clip_is_not_given_another_systems_file(tmp_path):
     audio = touch(tmp_path / "audio", ["old/1.wav", "old/2.wav", "new/2.wav"])
     for rows in (

@@ -12,7 +12,7 @@ from sc_ray.collection.past.finding import found_comparisons, found_ratings
 from sc_ray.collection.past.formats import read_results
 from sc_ray.data.pairs import relative_to
 from sc_ray.data.predictions import Files, listed
-from sc_ray.data.tables import encode_table
+from sc_ray.data.tables import encode_table, has_pair_in
 from sc_ray.recipe.config import load_config
 from sc_ray.rubric.rubric import OVERALL
 from sc_ray.runtime import storage
@@ -72,7 +72,16 @@ def import_results(
     if compared.empty:
         raise UserError("No two clips have scores on the same dimension.")
     pairs, votes = voting.pairs_and_votes(compared, margins, overall)
-    pairs = with_lines(pairs, reference, lines)
+    count, pairs = len(pairs), with_lines(pairs, reference, lines)
+    if pairs.empty:
+        raise UserError(
+            f"{lines} puts the two clips of every pair in different splits. Remove its split column."
+        )
+    if len(pairs) < count:
+        notes.append(
+            f"{count - len(pairs)} pairs are left out, since {lines} puts their clips in two splits."
+        )
+        votes = votes[has_pair_in(votes, pairs)]
     notes += _findings(rows, pairs, votes)
     if not read.is_choice and (
         ties := [f"{each:g} on {name}" for name, each in margins.items() if name != OVERALL]

@@ -10,7 +10,7 @@ _PAIR = ["pair_id", "candidate_a", "candidate_b", "system_a", "system_b"]
 
 
 def with_lines(pairs: pd.DataFrame, reference: Location | None, lines: Location | None) -> pd.DataFrame:
-    """A clip is looked up by its line's name, or else by its file's."""
+    """A clip is looked up by its line's name, or else by its file's. No pair may span two splits."""
     sides = (pairs[[f"candidate_{side}", "line"]].set_axis(["audio", "line"], axis=1) for side in "ab")
     clips = pd.concat(sides).drop_duplicates("audio").set_index("audio").line
 
@@ -34,4 +34,4 @@ def with_lines(pairs: pd.DataFrame, reference: Location | None, lines: Location 
     table["group_id"] = table.group_id.mask(table.group_id == "", pairs.line)
     for name, side in {"text_a": a, "text_b": b}.items():
         table[name] = side.target_text.where(table.target_text == "", "")
-    return table.loc[:, (table != "").any()].reset_index(drop=True)
+    return table.loc[a.split == b.split, (table != "").any()].reset_index(drop=True)
