@@ -15,18 +15,28 @@ TRAINING = [
     *("max_steps=24", "epochs=99", "batch_size=4", "lora_rank=4", "lora_dropout=0"),
     *("evaluations=2", "checkpoint_steps=2", "workers=2", "precision=float32"),
 ]
+LEARNS_THE_FORM = [
+    "epochs=8",
+    "batch_size=1",
+    "learning_rate=0.002",
+    "lora_rank=16",
+    "lora_alpha=64",
+    "lora_dropout=0",
+    "evaluations=1",
+]
 
 
 def settings(tiny, stage="sft"):
     return [
         QUICK,
         f"model.base={tiny}",
-        f"stages=[measure, calibrate, label, {stage}, evaluate]",
+        f"stages=[measure, calibrate, label, {'sft, ' * (stage == 'rl')}{stage}, evaluate]",
         "sft={rationales: false, reference_summary: false}",
+        *(f"sft.{each}" for each in LEARNS_THE_FORM if stage == "rl"),
         *(f"{stage}.{each}" for each in TRAINING),
         "opd.teachers=[{model: base}]",
         "opd.reply_tokens=8",
-        "rl.reply_tokens=8",
+        "rl.reply_tokens=90",
         "rl.completions=2",
         "rl.resamples=0",
         "placement.wait_seconds=60",
@@ -116,7 +126,8 @@ def test_a_run_survives_lost_nodes_and_its_driver_is_served_and_comes_home(site,
 @pytest.mark.parametrize("stage", ["sft", "opd", "rl"])
 def test_a_training_that_loses_a_node_goes_on_with_fewer_workers(site, tiny, stage, tmp_path):
     with site.job("run", "config.yaml", DATA, OUT, *options(tiny, stage)) as job:
-        wait_for(job, "Step 12")
+        wait_for(job, f"{stage}: running")
+        wait_for(job, "Step 12:")
         assert site.kill_node_of("RayTrainWorker")
         output = job.communicate(timeout=900)[0]
     assert job.returncode == 0, output
@@ -124,4 +135,7 @@ def test_a_training_that_loses_a_node_goes_on_with_fewer_workers(site, tiny, sta
     ours, plain = (
         metrics_in(run, stage) for run in (fetched(site, tmp_path), unbroken(site, tiny, stage, tmp_path))
     )
-    pd.testing.assert_frame_equal(ours, plain, rtol=5e-3, atol=1e-6)
+    assert list(ours.step) == list(plain.step)
+    # One worker rounds otherwise than two, so sooner or later RL samples another token.
+    steps = 18 if stage == "rl" else len(plain)
+    pd.testing.assert_frame_equal(ours[:steps], plain[:steps], rtol=5e-3, atol=1e-6)
