@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from sc_ray.data.items import AUDIO_FILE
+from sc_ray.data.items import AUDIO_FILE, audio_among
 from sc_ray.data.pairs import parse_split
 from sc_ray.data.tables import TableError, blank_problems, locator, read_table, row_problems
 from sc_ray.runtime import storage
@@ -78,9 +78,7 @@ def audio_in(folder: Location) -> pd.DataFrame:
     if not storage.is_folder(folder):
         raise UserError(f"{folder} is not a folder.")
     root, names = storage.absolute(folder), storage.files_in(folder)
-    files = [match for name in names if (match := AUDIO_FILE.fullmatch(name))]
-    if not files:
-        raise UserError(f"{folder} holds no audio file.")
+    files = audio_among(names, folder)
     notes = {name[:-4]: f"{root}/{name}" for name in names if name.lower().endswith(".txt")}
     rows = [(file[1], f"{root}/{file[0]}", notes.get(file[1], "")) for file in files]
     table = pd.DataFrame(rows, [name_key(file[0]) for file in files], ["line_id", "audio", "text_file"])

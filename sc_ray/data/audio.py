@@ -82,9 +82,9 @@ class Clip:
 
     def as_file(self, most_bytes: int) -> bytes:
         """The start of its file, undecoded. An array becomes a WAV that loses nothing."""
-        from scipy.io import wavfile
-
         if isinstance(self.source, tuple):
+            from scipy.io import wavfile
+
             wavfile.write(buffer := io.BytesIO(), self.source[1], self._from_array(*self.source))
             return buffer.getvalue()[:most_bytes]
         with self._opened() as file:

@@ -96,12 +96,17 @@ def _rows_of(path: Location) -> pd.DataFrame:
     return table.assign(**{name: table[name].map(locate) for name in AUDIO_COLUMNS if name in table})
 
 
+def audio_among(names: list[str], folder: Location) -> list[re.Match[str]]:
+    """Of a folder's files. Group 1 of each is its name without the extension."""
+    if not (files := [match for name in names if (match := AUDIO_FILE.fullmatch(name))]):
+        raise UserError(f"{folder} holds no audio file.")
+    return files
+
+
 def _files_in(folder: Location) -> pd.DataFrame:
     """An item for each audio file, or for two named as the sides of a call. A subfolder is a system."""
     root = storage.absolute(folder)
-    files = [match for name in storage.files_in(root) if (match := AUDIO_FILE.fullmatch(name))]
-    if not files:
-        raise UserError(f"{folder} holds no audio file.")
+    files = audio_among(storage.files_in(root), folder)
     table = pd.DataFrame([(file[1], f"{root}/{file[0]}") for file in files], columns=["item_id", "audio"])
     if len(twice := table[table.item_id.duplicated()]):
         raise UserError(f"{twice.audio.iloc[0]} is there in another format too. Keep one of the two.")

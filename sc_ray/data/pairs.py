@@ -72,11 +72,11 @@ class Pair:
 
     def content(self) -> list[object]:
         """All of its row that can affect a verdict, with audio by content and not by name."""
-        return [{column: identity_of(clip) for column, clip in self.clips.items()}, self.texts, self.metrics]
+        return [{column: _identity(clip) for column, clip in self.clips.items()}, self.texts, self.metrics]
 
     def candidates(self) -> frozenset[str]:
         """The two recordings by content, in no order."""
-        return frozenset(identity_of(self.clips[column]) or self.clips[column].name for column in CANDIDATES)
+        return frozenset(_identity(self.clips[column]) or self.clips[column].name for column in CANDIDATES)
 
 
 def _language_code(text: str) -> str:
@@ -177,14 +177,19 @@ def clip_paths(table: pd.DataFrame, columns: Sequence[str] = AUDIO_COLUMNS) -> l
     return sorted(set(table.filter(columns).to_numpy().ravel()) - {""})
 
 
+def contents_of(paths: Iterable[str]) -> dict[str, str | None]:
+    """Each file's digest, or None if it cannot be read."""
+    distinct = list(dict.fromkeys(paths))
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip(distinct, pool.map(_identity, map(Clip, distinct, distinct)), strict=True))
+
+
 def with_copies_merged(table: pd.DataFrame) -> pd.DataFrame:
     """The table with one path for all files that have the same content."""
     columns = [column for column in AUDIO_COLUMNS if column in table]
-    paths = clip_paths(table)
     first: dict[str, str] = {}
-    with ThreadPoolExecutor(8) as pool:
-        contents = zip(paths, pool.map(identity_of, map(Clip, paths, paths)), strict=True)
-        merged = {path: first.setdefault(content or path, path) for path, content in contents}
+    contents = contents_of(clip_paths(table))
+    merged = {path: first.setdefault(content or path, path) for path, content in contents.items()}
     return table.assign(**{column: table[column].map(merged | {"": ""}) for column in columns})
 
 
@@ -196,10 +201,10 @@ class HasClips(Protocol):
 def hash_clips(rows: Iterable[HasClips]) -> None:
     """Work out the clips' digests several at a time, which matters on remote storage."""
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(identity_of, {clip for row in rows for clip in row.clips.values()}))
+        list(pool.map(_identity, {clip for row in rows for clip in row.clips.values()}))
 
 
-def identity_of(clip: Clip) -> str | None:
+def _identity(clip: Clip) -> str | None:
     try:
         return clip.digest
     except RowError:

@@ -125,6 +125,11 @@ class Config(Settings):
     def trainings(self) -> list[TrainingStage]:
         return [stage for name in self.stages for stage in TRAINING_STAGES if stage == name]
 
+    @property
+    def teachers(self) -> list[str]:
+        """The models that this run distils."""
+        return [item.model for item in self.opd.teachers if "opd" in self.stages]
+
     def training(self, stage: str) -> AnyTrainSettings:
         return getattr(self, stage)
 

@@ -95,5 +95,4 @@ def fetch(config: Location | None = None, overrides: Sequence[str] = ()) -> list
 
 
 def _bases(config: Config) -> list[str]:
-    teachers = [item.model for item in config.opd.teachers if "opd" in config.stages]
-    return list(dict.fromkeys(base_of(config, name) for name in [BASE, *teachers] if config.trainings))
+    return list(dict.fromkeys(base_of(config, name) for name in [BASE, *config.teachers] if config.trainings))

@@ -73,7 +73,7 @@ def _outside(config: Config, name: str) -> Checkpoint | Trained:
 def check(config: Config, run: Folder, rubric: Rubric) -> None:
     """What would stop a training stops the run before any work. No weights are fetched."""
     config.generation.uses_vllm(when_auto=False)
-    teachers = [item.model for item in config.opd.teachers if "opd" in config.stages]
+    teachers = config.teachers
     outside = [name for name in teachers if name not in (BASE, *TRAINING_STAGES)]
     for name in filter(None, [config.model.start, *outside]):
         path = storage.absolute(name)

@@ -70,10 +70,8 @@ def _fields(data: dict[str, str], path: Location, settings: ImportSettings) -> d
         return {}
     clips = sorted(name for name, value in data.items() if AUDIO_FILE.fullmatch(path_in(value)))
     references = [name for name in clips if _REFERENCE.search(name)][: len(clips) > 1]
-    fields, clips = (
-        dict.fromkeys(["reference"] * len(references), *references),
-        [c for c in clips if c not in references],
-    )
+    fields = {"reference": references[0]} if references else {}
+    clips = [name for name in clips if name not in references]
     if len(clips) == 1:
         return fields | {"audio": clips[0]}
     if len(clips) == 2 and any(_differ_by(clips[0].lower(), clips[1].lower(), *each) for each in _ORDINALS):
