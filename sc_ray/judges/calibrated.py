@@ -10,17 +10,16 @@ from sc_ray.calibration.fit import Calibration
 from sc_ray.calibration.mapping import Mapping
 from sc_ray.calibration.select import DimensionFit
 from sc_ray.data.audio import Clip
-from sc_ray.data.pairs import Pair, hash_clips
+from sc_ray.data.pairs import Pair
 from sc_ray.evaluation.agreement import Agreement
 from sc_ray.judges.evidence import Locate, explain
 from sc_ray.judges.judge import Judge, Judgment, Verdict
 from sc_ray.judges.profile import Profile, version_of
 from sc_ray.measures.catalogue import MEASURES, require_known
 from sc_ray.measures.measurer import Measurer, Values, analyser, needs_with_check
-from sc_ray.measures.stage import analyse_clips
+from sc_ray.measures.stage import map_measured
 from sc_ray.rubric.rubric import CHOICES, OVERALL, Rubric
 from sc_ray.runtime.errors import RowError
-from sc_ray.runtime.progress import progress
 from sc_ray.runtime.store import Store
 
 
@@ -60,16 +59,7 @@ class CalibratedJudge(Judge):
         return [self._judge(measurer, pair) for pair in pairs]
 
     def judge_many(self, pairs: Sequence[Pair]) -> list[Judgment]:
-        store = Store.default()
-        hash_clips(pairs)
-        analyse_clips(map(self._first_needs, pairs), store)
-        measurer = Measurer(store)
-        judgments = []
-        with progress("Judging pairs", len(pairs)) as advance:
-            for pair in pairs:
-                judgments.append(self._judge(measurer, pair))
-                advance(1)
-        return judgments
+        return map_measured("Judging pairs", self._judge, self._first_needs, pairs)
 
     def warm_up(self) -> None:
         for fit in self._fits.values():

@@ -1,55 +1,78 @@
-"""The measure stage: analyse each distinct clip once, on Ray Data, then work out each pair's values."""
+"""The measure stage: analyse each distinct clip once, then work out each pair's values, on Ray Data."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from functools import partial
 
 import pandas as pd
 
 from sc_ray.data.audio import Clip
 from sc_ray.data.pairs import Pair, hash_clips, pairs_of
 from sc_ray.measures.measurer import Measurer, analyse, needs_with_check
-from sc_ray.runtime.cluster import has_cluster
+from sc_ray.runtime import storage
+from sc_ray.runtime.cluster import cluster, has_cluster
 from sc_ray.runtime.errors import RowError
 from sc_ray.runtime.progress import progress
 from sc_ray.runtime.shards import Item, Result, map_shards, shards_of
 from sc_ray.runtime.store import Store
 
-_SHARD_CLIPS = 8
-# Fewer clips than this are done before an embedded Ray would have paid for its start.
-_WORTH_RAY_CLIPS = 200
+# A shard costs Ray Data some 50 ms, so a long table gets larger ones.
+_SHARD_CLIPS, _SHARD_PAIRS, _SHARDS = (8, 64), (8, 256), 100
+# Less than this is done before an embedded Ray would have paid for its start.
+_WORTH_RAY_CLIPS, _WORTH_RAY_PAIRS = 200, 20_000
 _SECONDS = {"candidate_a": "seconds_a", "candidate_b": "seconds_b", "reference": "seconds_reference"}
 
+Needs = dict[Clip, set[str]]
 Task = tuple[Clip, set[str]]
-Results = list[tuple[str, dict[str, bytes]]]
 
 
-def analyse_clips(wanted: Iterable[dict[Clip, set[str]]], store: Store) -> None:
+def analyse_clips(wanted: Iterable[Needs], store: Store) -> None:
     """Put into the store the analyses that it lacks. Unreadable clips are left for their rows to report."""
     by_content: dict[str, Task] = {}
     for clips in wanted:
         for clip, analyses in clips.items():
             with suppress(RowError):
                 by_content.setdefault(clip.digest, (clip, set()))[1].update(analyses)
-    tasks = [
-        (clip, missing)
-        for key, (clip, analyses) in by_content.items()
-        if clip.is_file and (missing := {name for name in analyses if not store.has(name, key)})
-    ]
-    # Results return to this process, so the store need not be one that the workers can reach.
-    for key, results in spread("Analysing clips", _analyse_shard, tasks, _WORTH_RAY_CLIPS, wants_gpu=True):
-        for name, data in results.items():
-            store.put(name, key, data)
+
+    def missing(clip: Clip, analyses: set[str]) -> Task:
+        return clip, {name for name in analyses if clip.is_file and not store.has(name, clip.digest)}
+
+    with ThreadPoolExecutor(8) as pool:
+        tasks = [task for task in pool.map(lambda task: missing(*task), by_content.values()) if task[1]]
+    work = partial(_analyse_shard, store if _workers_reach(store) else None)
+    on_ray = has_cluster() or len(tasks) >= _WORTH_RAY_CLIPS
+    for entry in spread("Analysing clips", work, tasks, on_ray, wants_gpu=True):
+        store.put(*entry)
+
+
+def map_measured(
+    title: str,
+    work: Callable[[Measurer, Pair], Result],
+    needs: Callable[[Pair], Needs],
+    pairs: Sequence[Pair],
+) -> list[Result]:
+    """The work's result for each pair, once its clips have the analyses that it needs."""
+    store = Store.default()
+    hash_clips(pairs)
+    on_ray = _workers_reach(store) and (has_cluster() or len(pairs) >= _WORTH_RAY_PAIRS)
+    with cluster() if on_ray else nullcontext():
+        analyse_clips(map(needs, pairs), store)
+        shard_work = partial(_measure_shard, work, Measurer(store))
+        results = dict(spread(title, shard_work, list(enumerate(pairs)), on_ray, _SHARD_PAIRS))
+    return [results[number] for number in range(len(pairs))]
 
 
 def spread(
     title: str,
     work: Callable[[Sequence[Item]], list[Result]],
     tasks: Sequence[Item],
-    worth_ray: int,
+    on_ray: bool,
+    sizes: tuple[int, int] = _SHARD_CLIPS,
     wants_gpu: bool = False,
 ) -> Iterator[Result]:
     """The results of each shard of the tasks as it ends, with progress."""
-    shards, on_ray = shards_of(tasks, _SHARD_CLIPS), has_cluster() or len(tasks) >= worth_ray
+    shards = shards_of(tasks, min(max(sizes[0], len(tasks) // _SHARDS), sizes[1]))
     done = map_shards(lambda: work, shards, wants_gpu) if on_ray else enumerate(map(work, shards))
     with progress(title, len(tasks)) as advance:
         for position, results in done:
@@ -59,17 +82,8 @@ def spread(
 
 def measure_table(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The pairs table with `NAME_a` and `NAME_b` for each measure, and each row's `error`."""
-    pairs = pairs_of(table)
     names = names if "candidate_a" in table else []
-    store = Store.default()
-    hash_clips(pairs)
-    analyse_clips((needs_with_check(pair, names) for pair in pairs if names), store)
-    measurer = Measurer(store)
-    rows = []
-    with progress("Measuring pairs", len(pairs)) as advance:
-        for pair in pairs:
-            rows.append(_row(measurer, pair, names))
-            advance(1)
+    rows = map_measured("Measuring pairs", partial(_row, names), partial(_needs, names), pairs_of(table))
     columns = value_columns(names)
     values = pd.DataFrame(rows, index=table.index, columns=[*columns, "error"])
     return table.assign(**{name: values[name].astype(float) for name in columns}, error=values.error)
@@ -79,9 +93,17 @@ def value_columns(names: Sequence[str]) -> list[str]:
     return [*(f"{name}_{side}" for name in names for side in "ab"), *(_SECONDS.values() if names else ())]
 
 
-def _row(measurer: Measurer, pair: Pair, names: Sequence[str]) -> dict[str, float | str]:
+def _workers_reach(store: Store) -> bool:
+    return not has_cluster() or storage.is_uri(store.root)
+
+
+def _needs(names: Sequence[str], pair: Pair) -> Needs:
+    return needs_with_check(pair, names) if names else {}
+
+
+def _row(names: Sequence[str], measurer: Measurer, pair: Pair) -> dict[str, float | str]:
     try:
-        measurer.prepare(needs_with_check(pair, names) if names else {})
+        measurer.prepare(_needs(names, pair))
         values = measurer.values(pair, names)
     except RowError as error:
         return {"error": str(error)}
@@ -92,9 +114,20 @@ def _row(measurer: Measurer, pair: Pair, names: Sequence[str]) -> dict[str, floa
     return {**cells, **lengths, "error": ""}
 
 
-def _analyse_shard(tasks: Sequence[Task]) -> Results:
-    results = []
+def _measure_shard(
+    work: Callable[[Measurer, Pair], Result], measurer: Measurer, pairs: Sequence[tuple[int, Pair]]
+) -> list[tuple[int, Result]]:
+    return [(number, work(measurer, pair)) for number, pair in pairs]
+
+
+def _analyse_shard(store: Store | None, tasks: Sequence[Task]) -> list[tuple[str, str, bytes]]:
+    """Without a store, it returns the entries for the command's own process to put there."""
+    entries = []
     for clip, analyses in tasks:
         with suppress(RowError):
-            results.append((clip.digest, analyse(clip, analyses)))
-    return results
+            entries += [(name, clip.digest, data) for name, data in analyse(clip, analyses).items()]
+    if store is None:
+        return entries
+    for entry in entries:
+        store.put(*entry)
+    return []

@@ -17,6 +17,7 @@ from sc_ray.measures.measurer import analyser
 from sc_ray.measures.pauses import SPEECH
 from sc_ray.measures.stage import spread
 from sc_ray.measures.turns import CALL_MEASURES, Talk, turns_of
+from sc_ray.runtime.cluster import has_cluster
 from sc_ray.runtime.errors import RowError
 from sc_ray.runtime.store import Store
 
@@ -65,7 +66,8 @@ def survey_items(items: Sequence[Item], as_stage: bool) -> list[Surveyed | RowEr
             else:
                 new[item.digest] = item
     tasks = list(new.values())
-    done = spread("Checking signals", _surveys, tasks, _WORTH_RAY_ITEMS) if as_stage else _surveys(tasks)
+    on_ray = has_cluster() or len(tasks) >= _WORTH_RAY_ITEMS
+    done = spread("Checking signals", _surveys, tasks, on_ray) if as_stage else _surveys(tasks)
     for key, survey in done:
         known[key] = survey
         if new[key].is_file:

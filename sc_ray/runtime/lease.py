@@ -74,7 +74,7 @@ def _require_dead(lease: str, folder: str) -> None:
 
 
 def _read(lease: str) -> dict | None:
-    data = storage.read_afresh(lease)
+    data = storage.read_if_there(lease)
     return json.loads(data) if data else None
 
 

@@ -101,8 +101,8 @@ def read(path: Location) -> bytes:
         return system.cat_file(inner)
 
 
-def read_afresh(path: Location) -> bytes | None:
-    """For a file that another process may remove at any time."""
+def read_if_there(path: Location) -> bytes | None:
+    """In one request, so it is safe on a file that another process may remove."""
     system, inner = filesystem(path)
     with _explained("read", path), suppress(FileNotFoundError):
         return system.cat_file(inner)

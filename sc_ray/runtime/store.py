@@ -33,7 +33,7 @@ class Store:
         return storage.exists(self._path(kind, key))
 
     def get(self, kind: str, key: str) -> bytes | None:
-        return storage.read(self._path(kind, key)) if self.has(kind, key) else None
+        return storage.read_if_there(self._path(kind, key))
 
     def put(self, kind: str, key: str, data: bytes) -> None:
         storage.write(self._path(kind, key), data)
