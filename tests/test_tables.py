@@ -1,4 +1,5 @@
 import json
+from zipfile import ZipFile
 
 import pandas as pd
 import pytest
@@ -63,6 +64,32 @@ def test_a_faulty_table_gets_a_message_with_the_row_and_value(tmp_path, data, me
         read_votes(tmp_path / "v.csv")
 
 
+WIDE = "Timestamp;Pair ID;Rater;Group;Voice match;OVERALL;Comment\n9:00;1;r;A;no preference;a;same\n"
+
+
+def test_votes_may_have_a_column_for_each_dimension(tmp_path, capfd):
+    (tmp_path / "v.csv").write_text(WIDE + "9:01;2;r;B;N/A;B;too quiet\n9:02;3;r;B;;;no sound\n")
+    assert read_votes(tmp_path / "v.csv")[["pair_id", "dimension", "verdict"]].to_numpy().tolist() == [
+        ["1", "voice match", "Tie"],
+        ["1", "overall", "A"],
+        ["2", "overall", "B"],
+    ]
+    assert "These are not: timestamp, group, comment" in capfd.readouterr().err
+    (tmp_path / "v.csv").write_text(WIDE + "9:01;2;r;B;A, just;B;\n")
+    with pytest.raises(UserError, match="row 3: verdict is 'A, just'"):
+        read_votes(tmp_path / "v.csv")
+
+
+def test_a_full_windows_path_is_followed_from_the_tables_folder_or_else_named(tmp_path):
+    (folder := tmp_path / "テスト").mkdir()
+    write_audio(folder / "音声.wav", tone())
+    (folder / "p.csv").write_text(
+        "pair_id,candidate_a,candidate_b\n1,C:\\Users\\me\\テスト\\音声.wav,D:\\other\\音声.wav"
+    )
+    [problem] = sc_ray.check([folder / "p.csv"]).problems
+    assert "candidate_b" in problem and "Windows path" in problem
+
+
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_ROWS", 1)
     (tmp_path / "v.csv").write_text(CLEAN)
@@ -70,9 +97,13 @@ def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
         read_votes(tmp_path / "v.csv")
 
 
-def test_written_text_is_never_a_formula(tmp_path):
-    write_table(pd.DataFrame({"pair_id": ["=1+1", "-2"]}), tmp_path / "t.csv")
-    assert (tmp_path / "t.csv").read_text().split() == ["pair_id", "'=1+1", "-2"]
+@pytest.mark.parametrize("dtype", [str, object])
+def test_written_text_is_never_a_formula(tmp_path, dtype):
+    table = pd.DataFrame({"@id": pd.Series(["=1+1", "-2", "{=1}", None], dtype=dtype)})
+    write_table(table, tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().split() == ["'@id", "'=1+1", "-2", "{=1}", '""']
+    write_table(table, tmp_path / "t.xlsx")
+    assert b"<f" not in ZipFile(tmp_path / "t.xlsx").read("xl/worksheets/sheet1.xml")
 
 
 def test_audio_paths_are_relative_to_the_table_also_at_a_uri():

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -99,7 +100,8 @@ class Clip:
             with io.BytesIO(source) if isinstance(source, bytes) else storage.opened(str(source)) as file:
                 yield file
         except UserError as error:
-            raise RowError(str(error)) from error
+            hint = " Write this Windows path relative to its table." * bool(re.search("/[A-Z]:/", self.name))
+            raise RowError(f"{error}{hint}") from error
 
     def _from_array(self, samples: np.ndarray, rate: int) -> np.ndarray:
         if rate <= 0 or samples.ndim not in (1, 2) or samples.dtype.name not in _FULL_SCALE:

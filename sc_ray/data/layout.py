@@ -1,19 +1,27 @@
 """Reading a table that someone else laid out. Every mapping goes from our name to theirs."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Literal
 
 import pandas as pd
 from pydantic import ConfigDict, field_validator
 
-from sc_ray.data.tables import KEY, Record, column_name, read_table, require_columns
+from sc_ray.data.tables import BLANKS, KEY, RowsOf, column_name, read_cells, require_columns, tidied
 from sc_ray.rubric.rubric import dimension_name
 from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.progress import note
 from sc_ray.runtime.settings import Settings
 from sc_ray.runtime.storage import Location
 
-RowsOf = Callable[[Record], Iterable[Record]]
+_VERDICTS = {
+    "a": "A",
+    "b": "B",
+    **dict.fromkeys(("tie", "same", "equal", "no preference"), "Tie"),
+    **dict.fromkeys(set(BLANKS) - {"none"}, ""),  # "None" could also mean a Tie.
+}
+# A test's design may call these A and B too.
+_NEVER_VOTES = re.compile(r".*_[ab]|(group|list|set|block|order|condition|version)(_id)?")
 
 
 class Layout(Settings):
@@ -23,7 +31,10 @@ class Layout(Settings):
     """A column's name, or a template of several, such as `{line}-{system}.wav`."""
 
     def read(self, path: Location, rows_of: RowsOf) -> pd.DataFrame:
-        table = read_table(path, rows_of, self._sources(KEY)[:1], lambda raw: self._unpack(raw, path))
+        return self._arranged(read_cells(path, rows_of, self._sources(KEY)[:1]), path)
+
+    def _arranged(self, cells: pd.DataFrame, path: Location) -> pd.DataFrame:
+        table = tidied(cells, path, lambda raw: self._unpack(raw, path))
         require_columns(table, [name for ours in self.columns for name in self._sources(ours)], path)
         return table.assign(**{column_name(ours): self._fill(ours, table) for ours in self.columns})
 
@@ -67,17 +78,17 @@ class VotesLayout(Layout):
 
     @property
     def words(self) -> dict[str, str]:
-        """Our verdict by their word, in lower case."""
-        return {
+        """Our verdict by each word for it, in lower case."""
+        return _VERDICTS | {
             word.strip().lower(): "" if ours == "none" else ours
             for ours, words in self.verdicts.items()
             for word in words
         }
 
-    def read(self, path: Location, rows_of: RowsOf) -> pd.DataFrame:
-        table = super().read(path, rows_of)
-        if self.dimensions and "verdict" not in table:
-            columns = {ours: column_name(theirs) for ours, theirs in self.dimensions.items()}
+    def _arranged(self, cells: pd.DataFrame, path: Location) -> pd.DataFrame:
+        table = super()._arranged(cells, path)
+        if "verdict" not in table and (wide := self.dimensions or self._voted_columns(cells, table, path)):
+            columns = {ours: column_name(theirs) for ours, theirs in wide.items()}
             require_columns(table, columns.values(), path)
             rest = table.drop(columns=list(columns.values()))
             long = [rest.assign(dimension=ours, verdict=table[theirs]) for ours, theirs in columns.items()]
@@ -91,6 +102,22 @@ class VotesLayout(Layout):
                 {name: ours.get(key, name) for name, key in found.items()}
             )
         return table
+
+    def _voted_columns(self, cells: pd.DataFrame, table: pd.DataFrame, path: Location) -> dict[str, str]:
+        """Without a `dimension` column, a column is one if at least half of what it holds is verdicts."""
+        found, others = {}, []
+        for header in map(str, cells.columns if "rater" in table and "dimension" not in table else ()):
+            if not (name := column_name(header)) or name in (KEY, "rater"):
+                continue
+            verdicts = table[name].str.lower().map(self.words)
+            if not _NEVER_VOTES.fullmatch(name) and verdicts[verdicts != ""].notna().mean() >= 0.5:
+                found[dimension_name(header)] = name
+            else:
+                others.append(name)
+        if found:
+            rest = f" These are not: {', '.join(others)}." * bool(others)
+            note(f"{path}: these columns are read as votes: {', '.join(found)}.{rest}")
+        return found
 
     def _unpack(self, raw: pd.DataFrame, path: Location) -> pd.DataFrame:
         """A row may hold a list of raters, and lists of their votes."""

@@ -27,6 +27,8 @@ _FORMULA = r"'*[=+\-@\t\r]"
 _NUMBER = r"[+-]?\d+(?:\.\d*)?(?:[eE][+-]?\d+)?"
 
 Record = dict[str, Any]
+RowsOf = Callable[[Record], Iterable[Record]]
+"""Flattens a record of a JSON Lines file."""
 
 
 class TableError(UserError):
@@ -45,16 +47,19 @@ def column_name(header: str) -> str:
     return re.sub(r"[\s-]+", "_", header.strip().lower())
 
 
-def read_table(
-    path: storage.Location,
-    rows_of: Callable[[Record], Iterable[Record]] = lambda record: [record],
-    keys: Sequence[str] = (KEY,),
-    unpack: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table,
-) -> pd.DataFrame:
-    """A table whose header is the row that names one of the `keys`.
+def _whole(record: Record) -> list[Record]:
+    return [record]
 
-    `rows_of` flattens each record of a JSON Lines file. `unpack` sees the cells before they become text.
-    """
+
+def read_table(
+    path: storage.Location, rows_of: RowsOf = _whole, keys: Sequence[str] = (KEY,)
+) -> pd.DataFrame:
+    """A table whose header is the row that names one of the `keys`."""
+    return tidied(read_cells(path, rows_of, keys), path)
+
+
+def read_cells(path: storage.Location, rows_of: RowsOf, keys: Sequence[str]) -> pd.DataFrame:
+    """With its headers and cells as the file has them."""
     kind = table_format(path)
     if kind == ".jsonl":
         table = _from_records(path, rows_of)
@@ -65,6 +70,15 @@ def read_table(
     else:
         table = _from_delimited(path, keys)
     _check_size(path, len(table))
+    return table
+
+
+def tidied(
+    table: pd.DataFrame,
+    path: storage.Location,
+    unpack: Callable[[pd.DataFrame], pd.DataFrame] = lambda table: table,
+) -> pd.DataFrame:
+    """`unpack` sees the cells before they become text."""
     table = table.set_axis([column_name(str(name)) for name in table.columns], axis="columns")
     table = table.loc[:, table.columns != ""]
     if table.columns.has_duplicates:
@@ -112,7 +126,15 @@ def has_pair_in(table: pd.DataFrame, other: pd.DataFrame) -> np.ndarray:
 def locator(path: storage.Location) -> Callable[[str], str]:
     """From a path in a cell of this table to where it points."""
     folder = storage.parent(path)
-    return cache(lambda cell: cell and storage.join(folder, cell.replace("\\", "/")))
+    # A full path from Windows means something here if it passes through the table's own folder.
+    on_windows = re.compile(rf"(?i)^(?:[a-z]:|/)/(?:.*/)?{re.escape(folder.rpartition('/')[2])}/")
+
+    @cache
+    def locate(cell: str) -> str:
+        slashed = cell.replace("\\", "/")
+        return cell and storage.join(folder, slashed if cell.startswith("/") else on_windows.sub("", slashed))
+
+    return locate
 
 
 def has_error(table: pd.DataFrame) -> pd.Series:
@@ -171,9 +193,10 @@ def write_table(table: pd.DataFrame, path: storage.Location) -> None:
 
 
 def _inert(column: pd.Series) -> pd.Series:
-    if not pd.api.types.is_string_dtype(column) or column.empty:
+    if not pd.api.types.is_string_dtype(column.dtype):
         return column
-    return column.mask(column.str.match(_FORMULA) & ~column.str.fullmatch(_NUMBER), "'" + column)
+    text = column.astype(str)
+    return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
 
 
 def _check_size(path: storage.Location, rows: int) -> None:
@@ -272,7 +295,7 @@ def _from_parquet(path: storage.Location) -> pd.DataFrame:
     return table.set_axis(range(1, len(table) + 1))
 
 
-def _from_records(path: storage.Location, rows_of: Callable[[Record], Iterable[Record]]) -> pd.DataFrame:
+def _from_records(path: storage.Location, rows_of: RowsOf) -> pd.DataFrame:
     numbers, rows = [], []
     for number, record in read_records(path):
         try:

@@ -10,7 +10,6 @@ from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 
 COLUMNS = ("pair_id", "rater", "dimension", "verdict")
-_VERDICTS = {"a": "A", "b": "B", "tie": "Tie", "same": "Tie", "equal": "Tie", "": ""}
 
 
 def parse_votes(
@@ -28,7 +27,7 @@ def parse_votes(
     problems = blank_problems(path, table, ("pair_id", "rater", "dimension"))
     if by_judge:
         table["verdict"] = table.verdict.mask(has_error(table), "")
-    verdict = table.verdict.str.lower().map(_VERDICTS | layout.words)
+    verdict = table.verdict.str.lower().map(layout.words)
     problems += row_problems(
         path, table[verdict.isna()], "verdict is {verdict!r}. Use A, Tie or B, or map it in the config."
     )
