@@ -12,7 +12,8 @@ from sc_ray.recipe.demo import DATA
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
-SCALED = ROOT / "tests" / "stored" / "scaled-2"
+STORED = ROOT / "tests" / "stored"
+SCALED = STORED / "scaled-2"
 """A stored judge that scores recordings."""
 COMMAND = [sys.executable, "-m", "sc_ray"]
 QUICK = "measure.measures=[duration_envelope, noise_margin]"

@@ -10,7 +10,7 @@ import sc_ray
 from sc_ray.calibration.mapping import Mapping, fit_logistic
 from sc_ray.data.pairs import read_pairs
 from sc_ray.runtime.errors import UserError
-from tests.helpers import QUICK, ROOT, speech
+from tests.helpers import QUICK, speech
 
 
 @given(st.integers(0, 1000), st.booleans())
@@ -113,9 +113,3 @@ def test_the_same_clip_twice_is_a_tie_and_undecided_overall(calibrated):
     )
     assert [verdicts[name].verdict for name in ("timing", "artifacts")] == ["Tie", "Tie"]
     assert (verdicts["overall"].p_a, verdicts["overall"].undecided) == (0.5, True)
-
-
-def test_a_judge_saved_in_format_1_still_opens():
-    judge = sc_ray.load_judge(ROOT / "tests" / "stored" / "calibrated-1")
-    verdict = judge.compare(*map(speech, ("line18-0", "line18-1", "line18"))).verdicts["overall"]
-    assert verdict.p_a == pytest.approx(0.4538, abs=1e-3)

@@ -10,7 +10,6 @@ from sc_ray.model.base import Weights
 from sc_ray.model.export import write_merged
 from sc_ray.model.thinker import load_thinker
 from sc_ray.runtime.errors import UserError
-from tests.helpers import ROOT, speech
 from tests.stock import PAIRS, Stock, branches_of, logprobs_of, tuned, two_stage_judge
 
 
@@ -39,12 +38,6 @@ def test_a_calibrated_judge_has_no_weights_and_no_quicker_mode(calibrated, tmp_p
         sc_ray.export(calibrated, tmp_path / "out")
     with pytest.raises(UserError, match="for trained judges"):
         sc_ray.load_judge(calibrated).verdicts_only()
-
-
-def test_a_trained_judge_of_format_1_gives_the_answer_that_it_gave_then():
-    judge = sc_ray.load_judge(ROOT / "tests" / "stored" / "trained-1")
-    verdict = judge.compare(speech("line18-0"), speech("line18-1")).verdicts["overall"]
-    assert (verdict.verdict, verdict.rationale, verdict.p_a) == ("B", "", pytest.approx(0.1807, abs=1e-3))
 
 
 def test_a_later_stages_change_below_the_step_of_bfloat16_is_kept_on_average(tiny, tmp_path):

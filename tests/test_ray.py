@@ -14,7 +14,7 @@ import sc_ray
 from benchmarks.calls import exchange, write_call
 from sc_ray.data.pairs import read_pairs
 from sc_ray.model.base import Weights
-from tests.helpers import COMMAND, QUICK, SCALED, tone, write_audio
+from tests.helpers import COMMAND, QUICK, SCALED, STORED, tone, write_audio
 from tests.island import ADDRESS, CLIPS, URL, post, press_ctrl_c, ray_cluster, send, wait_for
 from tests.jobs import metrics_in, opd_job, train
 from tests.voices import piper_files
@@ -26,7 +26,7 @@ try:
 except grpc.RpcError as error:
     print(error.code().name)
 """
-STORED = SCALED.with_name("calibrated-1")
+CALIBRATED = STORED / "calibrated-1"
 ACTORS = "import ray; ray.init(); print([a['ActorClassName'] for a in ray._private.state.actors().values()])"
 
 
@@ -157,11 +157,11 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
             shutil.rmtree(live)
             wait_for(process, "Keeping the judges")
             assert (before[0], post(island)) == (200, before)
-            shutil.copytree(STORED, live)
+            shutil.copytree(CALIBRATED, live)
             wait_for(process, "Replaced")
             assert (
                 post(island)[1]
-                == sc_ray.load_judge(STORED).compare(*CLIPS.values()).model_dump(exclude={"error"})
+                == sc_ray.load_judge(CALIBRATED).compare(*CLIPS.values()).model_dump(exclude={"error"})
                 != before[1]
             )
             press_ctrl_c(process)
@@ -180,7 +180,7 @@ def test_with_ray_address_the_work_runs_on_that_cluster(island, run_command, tmp
 
 def test_serve_deploy_grows_and_loses_no_request_to_a_replacement_or_a_kill(island, calibrated, tmp_path):
     with ray_cluster(island, "--num-cpus=4", dashboard=True) as client:
-        island.run(sys.executable, "-m", "tests.deployed", tmp_path, calibrated, STORED, **client)
+        island.run(sys.executable, "-m", "tests.deployed", tmp_path, calibrated, CALIBRATED, **client)
     assert island.packets_sent() == 0
 
 
