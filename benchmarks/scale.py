@@ -7,29 +7,24 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from itertools import combinations
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import psutil
-from scipy.io import wavfile
 
 from benchmarks.label import workers
-from sc_ray.data.audio import RATE
+from benchmarks.study import CHEAP, write_study
 
-_TAKES, _VOTED = 5, 200
-_PER_LINE = list(combinations(range(_TAKES), 2))
-_CHEAP = "--set=measure.measures=[duration_envelope, noise_margin]"
+_VOTED = 200
 
 
 def scale(sizes: tuple[int, ...] = (25_000, 100_000)) -> None:
-    """Each line has a reference and five takes of two seconds, all distinct. Each size has a cold cache."""
+    """A size is the number of train pairs. Each starts with a cold cache, which its commands share."""
     for pairs in sizes:
         with tempfile.TemporaryDirectory() as name:
-            write_study(folder := Path(name), pairs)
-            figures = {"measure": _watched(folder, "measure", "pairs.csv", "--out=measures.parquet", _CHEAP)}
-            _watched(folder, "calibrate", "pairs.csv", "--votes=votes.csv", "--out=judge", _CHEAP)
+            write_study(folder := Path(name), pairs + _VOTED, _VOTED)
+            figures = {"measure": _watched(folder, "measure", "pairs.csv", "--out=measures.parquet", CHEAP)}
+            _watched(folder, "calibrate", "pairs.csv", "--votes=votes.csv", "--out=judge", CHEAP)
             options = ["--judge=judge", "--out=labels.jsonl", "--set=label.min_confidence=0"]
             figures["label"] = _watched(folder, "label", "pairs.csv", *options)
             measured = pd.read_parquet(folder / "measures.parquet")
@@ -38,26 +33,6 @@ def scale(sizes: tuple[int, ...] = (25_000, 100_000)) -> None:
         if list(measured.pair_id[measured.error == ""]) != ids or labelled != ids[_VOTED:]:
             raise SystemExit("A pair was lost, doubled or moved.")
         print(json.dumps({"pairs": pairs} | figures), flush=True)
-
-
-def write_study(folder: Path, pairs: int) -> None:
-    """Train pairs, after some dev pairs whose simulated votes go to the take with less noise."""
-    random, rows, times = np.random.default_rng(0), [], np.arange(2 * RATE) / RATE
-    sound = 8000 * np.sin(2 * np.pi * 200 * times) * np.sin(2 * np.pi * times).clip(0)
-    hiss = random.normal(size=2 * len(sound))
-    for line in range((pairs + _VOTED) // len(_PER_LINE)):
-        (folder / str(line)).mkdir()
-        noise = random.uniform(10, 1000, _TAKES + 1)
-        for take, level in enumerate(noise):
-            samples = sound + level * hiss[random.integers(len(sound)) :][: len(sound)]
-            wavfile.write(folder / f"{line}/{take}.wav", RATE, samples.astype(np.int16))
-        clips = [f"{line}/{take}.wav" for take in range(_TAKES + 1)]
-        rows += [(clips[a], clips[b], clips[-1], "AB"[int(noise[a] > noise[b])]) for a, b in _PER_LINE]
-    table = pd.DataFrame(rows, columns=["candidate_a", "candidate_b", "reference", "verdict"])
-    table = table.assign(pair_id=table.index, split=np.where(table.index < _VOTED, "dev", "train"))
-    table.drop(columns="verdict").to_csv(folder / "pairs.csv", index=False)
-    votes = table[["pair_id", "verdict"]][:_VOTED].assign(rater="simulated", dimension="overall")
-    votes.to_csv(folder / "votes.csv", index=False)
 
 
 def _watched(folder: Path, *arguments: str) -> dict[str, float]:
