@@ -9,6 +9,7 @@ import psutil
 import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 
+from benchmarks.provider import KEY
 from tests.helpers import ROOT
 from tests.island import ADDRESS, RAY_START, ray_cluster, wait_for
 
@@ -94,7 +95,7 @@ class Site:
 @pytest.fixture
 def site(island, study, tmp_path, monkeypatch):
     assert shutil.which("weed"), "Install SeaweedFS: micromamba create -p DIR -c conda-forge seaweedfs"
-    for name, value in S3.items():
+    for name, value in (S3 | {"OPENAI_API_KEY": KEY}).items():
         monkeypatch.setenv(name, value)
     (tmp_path / "s3").mkdir()
     with ExitStack() as stack:

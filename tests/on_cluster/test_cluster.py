@@ -1,16 +1,27 @@
 """Jobs on a cluster of three nodes, with all data on S3, and what happens when a part of it dies."""
 
 import json
+import sys
 import time
 
 import pandas as pd
 import pytest
 
 import sc_ray
-from tests.helpers import COMMAND, QUICK
-from tests.island import post, wait_for
+from benchmarks.provider import KEY, MODEL
+from sc_ray.recipe import demo
+from tests.helpers import COMMAND, QUICK, ROOT
+from tests.island import CLIPS, post, wait_for
 
 DATA, OUT = "s3://bucket/data", "s3://bucket/run"
+PROVIDER = """
+import time
+from benchmarks.provider import serving
+with serving(latency=1) as provider:
+    provider.fault = lambda heard: print("heard", flush=True)
+    print(provider.url, flush=True)
+    time.sleep(3600)
+"""
 TRAINING = [
     *("max_steps=24", "epochs=99", "batch_size=4", "lora_rank=4", "lora_dropout=0"),
     *("evaluations=2", "checkpoint_steps=2", "workers=2", "precision=float32"),
@@ -58,6 +69,12 @@ def metrics_in(run, stage):
     )
 
 
+def kill_a_busy_node(site, job):
+    while not site.kill_node_of("MapWorker"):
+        assert job.poll() is None, job.stdout.read()
+        time.sleep(0.1)
+
+
 def unbroken(site, tiny, stage, tmp_path):
     """The same run on this machine alone."""
     data, config = tmp_path / "data", tmp_path / "desk" / "config.yaml"
@@ -75,12 +92,50 @@ def unbroken(site, tiny, stage, tmp_path):
     return tmp_path / "plain"
 
 
-def test_a_run_survives_lost_nodes_and_its_driver_is_served_and_comes_home(site, tiny, tmp_path):
+def test_the_demo_is_a_job_and_its_judge_is_served_while_a_training_runs(site, tmp_path):
+    assert "evaluate: done" in site.finished("submit", "demo", "--out", OUT)
+    site.finished("deploy", f"{OUT}/judge")
+    patiently = ["--retry", 120, "--retry-delay", 1, "--retry-all-errors"]
+    site.island.run("curl", "-fsS", "--noproxy", "*", *patiently, "127.0.0.1:8000/healthz")
+    with site.job("train", "rl", demo.DATA / "config.yaml", demo.DATA, OUT, "--set=rl.max_steps=1") as job:
+        wait_for(job, "Running ")
+        status, answer = post(site.island)
+        assert job.poll() is None
+        output = job.communicate(timeout=900)[0]
+    assert job.returncode == 0 and "rl: done" in output, output
+    expected = sc_ray.load_judge(fetched(site, tmp_path) / "judge").compare(*CLIPS.values()).verdicts
+    assert status == 200
+    assert {name: each["p_a"] for name, each in answer["verdicts"].items()} == pytest.approx(
+        {name: each.p_a for name, each in expected.items()}, abs=1e-3
+    )
+
+
+def test_labeling_ends_on_a_node_that_joined_and_pays_again_only_for_open_requests(site, tmp_path):
+    with site.island.start(sys.executable, "-c", PROVIDER, cwd=ROOT) as provider:
+        judge = f"openai:{MODEL}@{provider.stdout.readline().strip()}"
+        asking = ["--set=label.samples=6", "--set=hosted.concurrency=2"]
+        with site.job("label", judge, DATA, "s3://bucket/run/labels.jsonl", *asking) as job:
+            for _ in range(10):
+                assert provider.stdout.readline() == "heard\n"
+            kill_a_busy_node(site, job)
+            kill_a_busy_node(site, job)
+            site.add_node()
+            output = job.communicate(timeout=600)[0]
+        assert job.returncode == 0 and KEY not in output, output
+        data, plain = tmp_path / "data", tmp_path / "plain.jsonl"
+        tables = [data / "pairs.csv", "--votes", data / "votes.csv"]
+        site.island.run(*COMMAND, "label", *tables, "--judge", judge, "--out", plain, asking[0])
+        provider.kill()
+        requests = 10 + provider.stdout.read().count("heard")
+    assert (fetched(site, tmp_path) / "labels.jsonl").read_text().replace(DATA, "data") == plain.read_text()
+    assert len(plain.read_text().splitlines()) == 20
+    assert 0 <= requests - 2 * 20 * 6 <= 2 * 2
+
+
+def test_a_run_survives_a_lost_node_and_its_driver_and_comes_home(site, tiny, tmp_path):
     run = ["run", "config.yaml", DATA, OUT, *options(tiny)]
     with site.job(*run) as job:
-        while not site.kill_node_of("MapWorker"):
-            assert job.poll() is None, job.stdout.read()
-            time.sleep(0.1)
+        kill_a_busy_node(site, job)
         site.add_node()
         wait_for(job, "Step 12")
         [driver] = [each for each in site.island.processes() if each.name() == "sc-ray"]
@@ -88,22 +143,6 @@ def test_a_run_survives_lost_nodes_and_its_driver_is_served_and_comes_home(site,
         assert job.communicate()[0] and job.returncode != 0
     output = site.finished(*run)
     assert "label: up to date" in output and "Resuming after step" in output
-
-    site.finished("deploy", f"{OUT}/judge")
-    site.finished("label", f"{OUT}/calibrate/judge", DATA, "s3://bucket/labels.jsonl")
-    site.island.run(
-        "curl",
-        "-fsS",
-        "--noproxy",
-        "*",
-        "--retry",
-        60,
-        "--retry-delay",
-        1,
-        "--retry-all-errors",
-        "127.0.0.1:8000/healthz",
-    )
-    assert post(site.island)[0] == 200
 
     home, data = fetched(site, tmp_path), tmp_path / "data"
     plain = unbroken(site, tiny, "sft", tmp_path)
