@@ -7,7 +7,7 @@ spec:
   clusterSelector:
     ray.io/cluster: sc-ray
   entrypoint: >-
-    sc-ray run configs/7b-opd-rl.yaml --pairs s3://bucket/pairs.csv --votes s3://bucket/votes.csv
+    sc-ray run 7b-opd-rl --pairs s3://bucket/pairs.csv --votes s3://bucket/votes.csv
     --out s3://bucket/runs/first --set placement.gpus=8 --set placement.wait_seconds=1800
   runtimeEnvYAML: |
     env_vars:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# sbatch cluster/slurm.sh run configs/7b-opd-rl.yaml --pairs pairs.csv --votes votes.csv --out runs/first
+# sbatch cluster/slurm.sh run 7b-opd-rl --pairs pairs.csv --votes votes.csv --out runs/first
 # One node, on which sc-ray starts and stops its own Ray. Before the time limit the job queues itself again,
 # and the run then resumes from its last checkpoint.
 #SBATCH --nodes=1

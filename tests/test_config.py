@@ -20,6 +20,18 @@ def test_shipped_configs_load(path):
     assert "calibrate" in load_config(path, []).stages
 
 
+def test_a_shipped_config_goes_by_its_name_also_in_extends(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.yaml").write_text("extends: 7b-rl")
+    assert (
+        load_config("7b-rl", [])
+        == load_config("mine.yaml", [])
+        == load_config(ROOT / "configs/7b-rl.yaml", [])
+    )
+    with pytest.raises(UserError, match=r"no config 8b.* 7b-rl"):
+        load_config("8b", [])
+
+
 def test_set_changes_one_key_and_keeps_its_neighbours():
     before, after = (load_config(DATA / "config.yaml", sets).sft for sets in ([], ["sft.learning_rate=2e-5"]))
     assert after == before.model_copy(update={"learning_rate": 2e-5})

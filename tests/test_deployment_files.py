@@ -73,7 +73,7 @@ def test_the_launchers_config_and_the_commands_in_the_manifests_parse():
     gpus = MANIFESTS["ray-cluster"]["spec"]["workerGroupSpecs"][1]["template"]["spec"]["containers"][0][
         "resources"
     ]
-    planned = load_config(ROOT / arguments["config"], arguments["overrides"]).placement.gpus
+    planned = load_config(arguments["config"], arguments["overrides"]).placement.gpus
     assert planned == int(gpus["limits"]["nvidia.com/gpu"])
     for text in (
         MANIFESTS["ray-service"]["spec"]["serveConfigV2"],

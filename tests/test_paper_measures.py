@@ -70,7 +70,7 @@ def test_a_checkpoint_that_lacks_weights_stops_the_run(folder):
 
 def test_a_missing_package_names_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "kaldi_native_fbank", None)
-    with pytest.raises(UserError, match=r'kaldi_native_fbank.*pip install ".\[paper\]"'):
+    with pytest.raises(UserError, match=r'kaldi_native_fbank.*pip install "sc-ray\[paper\]"'):
         values("wespeaker_match")
 
 

@@ -1,8 +1,9 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+from collections.abc import Callable
 from importlib.metadata import version
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 from sc_ray.cli import assessing, collecting, judging, making, scoring
 
@@ -14,27 +15,25 @@ app = App(
     help_format="plaintext",
 )
 
-for command in (
-    making.demo,
-    making.run,
-    making.fetch,
-    collecting.synthesize,
-    collecting.pairs,
-    collecting.annotate,
-    making.check,
-    making.measure,
-    making.calibrate,
-    making.export,
-    judging.label,
-    judging.judge,
-    judging.compare,
-    scoring.score,
-    scoring.monitor,
-    judging.serve,
-    assessing.evaluate,
-    assessing.rank,
-    assessing.audit,
-    assessing.degrade,
-):
-    app.command(command)
-app.command(collecting.import_results, name="import")
+_STEPS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Run the whole recipe": (making.demo, making.run, making.fetch),
+    "Collect votes": (
+        collecting.synthesize,
+        collecting.pairs,
+        collecting.annotate,
+        collecting.import_results,
+    ),
+    "Make a judge, step by step": (
+        making.check,
+        making.measure,
+        making.calibrate,
+        judging.label,
+        making.export,
+    ),
+    "Use a judge": (judging.compare, judging.judge, scoring.score, scoring.monitor, judging.serve),
+    "See how far to trust it": (assessing.evaluate, assessing.rank, assessing.audit, assessing.degrade),
+}
+for title, commands in _STEPS.items():
+    group = Group.create_ordered(title)
+    for place, command in enumerate(commands):
+        app.command(command, name=command.__name__.removesuffix("_results"), group=group, sort_key=place)

@@ -33,7 +33,9 @@ def demo(*, out: RunFolder, overrides: Overrides = None) -> None:
 
 
 def run(
-    config: Annotated[str, Parameter(help="The config file.")],
+    config: Annotated[
+        str, Parameter(help="A config file, or a shipped one: calibrated, small, 7b and more.")
+    ],
     /,
     *,
     pairs: Pairs,
@@ -51,7 +53,7 @@ def run(
 ) -> None:
     """Run the stages of a config. A rerun does only what has changed.
 
-    Example: sc-ray run configs/small.yaml --pairs pairs.csv --votes votes.csv --out runs/first
+    Example: sc-ray run calibrated --pairs pairs.csv --votes votes.csv --out runs/first
     """
     from sc_ray.cli.printing import print_preview, print_report
 
@@ -66,7 +68,7 @@ def run(
 def fetch(config: ConfigFile = None, /, *, overrides: Overrides = None) -> None:
     """Download every model that a config's run loads, for machines with no internet.
 
-    Example: sc-ray fetch configs/7b.yaml
+    Example: sc-ray fetch 7b
     """
     print(f"In the caches: {', '.join(sc_ray.fetch(config, overrides or ()))}.")
 

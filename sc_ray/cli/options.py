@@ -20,7 +20,7 @@ Split = Annotated[str | None, Parameter(help="Only train, dev or test.")]
 AgentChannel = Annotated[
     str | None, Parameter(help="left or right: the agent's channel in stereo calls. Or mixed, for neither.")
 ]
-ConfigFile = Annotated[str | None, Parameter(help="A config file, as for run.")]
+ConfigFile = Annotated[str | None, Parameter(help="A config, as for run.")]
 Overrides = Annotated[list[str] | None, Parameter(name="--set", help="KEY=VALUE, to change one setting.")]
 RunFolder = Annotated[str, Parameter(help="A new folder, or an earlier run to resume.")]
 OutTable = Annotated[str, Parameter(help="The table to write: .csv, .tsv, .xlsx, .jsonl or .parquet.")]

@@ -12,14 +12,14 @@ from sc_ray.data.pairs import CANDIDATES, Pair
 from sc_ray.measures.catalogue import MEASURES, analysis_named
 from sc_ray.measures.level import LEVEL
 from sc_ray.measures.measure import Analyser, Arrays, Heard, Measure
-from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.errors import missing_extra
 from sc_ray.runtime.store import Store
 
 Values = dict[str, tuple[float, float]]
 """A's and B's value of each measure. One that does not apply to the pair is absent."""
 
 _RECENT_BYTES = 2**27
-_RECENT_VALUES = 50_000
+_RECENT_VALUES = 20_000
 
 
 @cache
@@ -27,10 +27,7 @@ def analyser(name: str) -> Analyser:
     try:
         return analysis_named(name).load()
     except ModuleNotFoundError as error:
-        raise UserError(
-            f"The measures of {name} need the package {error.name}. "
-            'In the clone of sc-ray, run: pip install ".[paper]"'
-        ) from error
+        raise missing_extra(f"{name}, which imports {error.name},", "paper") from error
 
 
 def analyse(clip: Clip, analyses: Collection[str]) -> dict[str, bytes]:
@@ -61,7 +58,8 @@ def needs_with_check(pair: Pair, names: Sequence[str]) -> dict[Clip, set[str]]:
 
 
 def _bytes(arrays: Arrays) -> int:
-    return sum(array.nbytes + 200 for array in arrays.values())
+    """A small result counts as larger, so that the cache is full after a few thousand clips."""
+    return max(sum(array.nbytes for array in arrays.values()), 2**16)
 
 
 def _text(pair: Pair, side: int) -> str:

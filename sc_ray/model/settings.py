@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.errors import missing_extra
 from sc_ray.runtime.settings import Settings
 
 
@@ -41,5 +41,5 @@ class GenerationSettings(Settings):
         """`when_auto` says whether this work would gain from vLLM, which takes long to start."""
         is_installed = find_spec("vllm") is not None
         if self.engine == "vllm" and not is_installed:
-            raise UserError('generation.engine is vllm, which is not installed. Run: pip install ".[vllm]"')
+            raise missing_extra("generation.engine=vllm", "vllm")
         return self.engine == "vllm" or (self.engine == "auto" and is_installed and when_auto)

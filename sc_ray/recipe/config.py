@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
+from pathlib import Path
 from typing import Literal, get_args
 
 import pandas as pd
@@ -24,6 +25,7 @@ from sc_ray.model.base import PRESETS
 from sc_ray.model.settings import GenerationSettings, ModelSettings
 from sc_ray.rubric.rubric import Rubric, paper_rubric, rubric_of
 from sc_ray.rubric.scales import ScaledRubric, load_rubric
+from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.settings import Settings, load_settings
 from sc_ray.runtime.storage import Location
@@ -159,4 +161,7 @@ class Config(Settings):
 
 
 def load_config(path: Location | None, overrides: Sequence[str]) -> Config:
-    return load_settings(Config, path, overrides)
+    shipped = {file.stem: str(file) for file in sorted(Path(__file__).with_name("configs").rglob("*.yaml"))}
+    if path and str(path) not in shipped and not storage.exists(path):
+        raise UserError(f"There is no config {path}. Give a file, or one of: {', '.join(shipped)}.")
+    return load_settings(Config, path, overrides, shipped)

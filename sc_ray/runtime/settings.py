@@ -1,7 +1,7 @@
 """Typed settings that refuse unknown keys, read from YAML and `KEY=VALUE` overrides."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from os.path import dirname
 from typing import Any, TypeVar, get_args
@@ -21,8 +21,14 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-def load_settings(model: type[S], path: storage.Location | None, overrides: Sequence[str] = ()) -> S:
-    values = read_values(path) if path else {}
+def load_settings(
+    model: type[S],
+    path: storage.Location | None,
+    overrides: Sequence[str] = (),
+    shipped: Mapping[str, str] = {},
+) -> S:
+    """`shipped` has the files that a bare name stands for, as `path` or in `extends`."""
+    values = read_values(shipped.get(str(path), path), shipped) if path else {}
     for override in overrides:
         _apply(values, override)
     return validated(
@@ -30,8 +36,8 @@ def load_settings(model: type[S], path: storage.Location | None, overrides: Sequ
     )
 
 
-def read_values(path: storage.Location) -> dict[str, Any]:
-    return reduce(_merged, _layers(str(path), set()))
+def read_values(path: storage.Location, shipped: Mapping[str, str] = {}) -> dict[str, Any]:
+    return reduce(_merged, _layers(str(path), shipped, set()))
 
 
 def validated(model: type[S], values: dict[str, Any], source: str) -> S:
@@ -41,7 +47,7 @@ def validated(model: type[S], values: dict[str, Any], source: str) -> S:
         raise UserError("\n".join(f"{source}: {_explain(model, item)}" for item in error.errors())) from error
 
 
-def _layers(path: str, seen: set[str]) -> Iterator[dict[str, Any]]:
+def _layers(path: str, shipped: Mapping[str, str], seen: set[str]) -> Iterator[dict[str, Any]]:
     """The keys of the files that this one `extends`, then its own. Each file counts only once."""
     if (place := storage.absolute(path)) in seen:
         return
@@ -52,7 +58,7 @@ def _layers(path: str, seen: set[str]) -> Iterator[dict[str, Any]]:
         raise UserError(f"{path} must hold `key: value` lines.")
     named = values.pop("extends", [])
     for other in map(str, named if isinstance(named, list) else [named]):
-        yield from _layers(storage.join(dirname(path), other), seen)
+        yield from _layers(storage.join(dirname(path), shipped.get(other, other)), shipped, seen)
     yield values
 
 

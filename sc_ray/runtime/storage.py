@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import fsspec
 
-from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.errors import UserError, missing_extra
 
 Location = str | os.PathLike[str]
 DRAFT = ".sc-ray-draft-"
@@ -57,6 +57,8 @@ def filesystem(path: Location) -> tuple[fsspec.AbstractFileSystem, str]:
     try:
         return fsspec.url_to_fs(path, use_listings_cache=False)  # Other processes write here too.
     except (ImportError, ValueError) as error:
+        if isinstance(error, ImportError) and path.startswith("s3"):
+            raise missing_extra(path, "s3") from error
         raise UserError(f"Cannot open {path}: {error}.") from error
 
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from types import ModuleType
 
 from sc_ray.judges.hosted.protocol import Send
-from sc_ray.runtime.errors import UserError
+from sc_ray.runtime.errors import UserError, missing_extra
 
 _VARIABLES = {
     "gemini": r"GEMINI_API_KEY|GOOGLE_(API_KEY|GENAI_\w+|CLOUD_PROJECT|CLOUD_LOCATION|\w+_BASE_URL)",
@@ -61,9 +61,7 @@ class Endpoint:
         try:
             return import_module(f"sc_ray.judges.hosted.{self.provider}")
         except ImportError as error:
-            raise UserError(
-                f'{self.name} needs its SDK. In the clone of sc-ray, run: pip install ".[hosted]"'
-            ) from error
+            raise missing_extra(self.name, "hosted") from error
 
     def connect(self) -> AbstractAsyncContextManager[Send]:
         os.environ.update(self.environment)  # A cluster's workers do not have the user's.
