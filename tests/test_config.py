@@ -32,6 +32,11 @@ def test_a_shipped_config_goes_by_its_name_also_in_extends(tmp_path, monkeypatch
         load_config("8b", [])
 
 
+def test_a_section_whose_keys_are_commented_out_changes_nothing(tmp_path):
+    (tmp_path / "c.yaml").write_text("extends: small\nsft:\n  # epochs: 1\nhosted:\n")
+    assert load_config(tmp_path / "c.yaml", []) == load_config("small", [])
+
+
 def test_set_changes_one_key_and_keeps_its_neighbours():
     before, after = (load_config(DATA / "config.yaml", sets).sft for sets in ([], ["sft.learning_rate=2e-5"]))
     assert after == before.model_copy(update={"learning_rate": 2e-5})

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import sc_ray
 from sc_ray.data import tables
+from sc_ray.data.numbers import parse_numbers
 from sc_ray.data.pairs import pairs_of, read_pairs
 from sc_ray.data.tables import FORMATS, read_table, write_table
 from sc_ray.data.votes import read_votes
@@ -37,6 +38,7 @@ def test_text_survives_every_format(tmp_path, kind, rows):
         .replace("Tie", "same")
         .replace(",A", ", a ")
         .encode(),
+        CLEAN.replace(",A", ",Ａ").replace("Tie", "TIE").encode(),
         CLEAN.replace("overall", "Overall").replace("\n", ",\n").encode(),
     ],
 )
@@ -88,6 +90,23 @@ def test_a_full_windows_path_is_followed_from_the_tables_folder_or_else_named(tm
     )
     [problem] = sc_ray.check([folder / "p.csv"]).problems
     assert "candidate_b" in problem and "Windows path" in problem
+
+
+@given(
+    st.lists(st.decimals(-(10**7), 10**7, places=3), min_size=1),
+    st.sampled_from([".", ",", ",.", ".,", "\xa0,"]),
+)
+def test_numbers_are_read_with_either_decimal_mark_and_any_grouping(values, marks):
+    written = [f"{value:{',' * (len(marks) - 1)}}" for value in [*values, 0.5]]
+    cells = [text.translate({ord(","): marks[0], ord("."): marks[-1]}) for text in written]
+    numbers, problems = parse_numbers(pd.DataFrame({"x": cells}), "x", "t.csv")
+    assert (numbers.tolist(), problems) == ([*map(float, values), 0.5], [])
+
+
+@pytest.mark.parametrize("cells", [["1,234"], ["1,234", "0.5"], ["1,234", "0,5", "0.5"], ["1.234", "0,5"]])
+def test_a_comma_that_may_be_thousands_is_named(cells):
+    [problem] = parse_numbers(pd.DataFrame({"x": cells}), "x", "t.csv")[1]
+    assert f"{cells[0]!r}. It could be thousands" in problem
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):

@@ -1,13 +1,23 @@
 """Reading a table that someone else laid out. Every mapping goes from our name to theirs."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
 import pandas as pd
 from pydantic import ConfigDict, field_validator
 
-from sc_ray.data.tables import BLANKS, KEY, RowsOf, column_name, read_cells, require_columns, tidied
+from sc_ray.data.tables import (
+    BLANKS,
+    KEY,
+    RowsOf,
+    column_name,
+    each_value,
+    read_cells,
+    require_columns,
+    tidied,
+)
 from sc_ray.rubric.rubric import dimension_name
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.progress import note
@@ -22,6 +32,10 @@ _VERDICTS = {
 }
 # A test's design may call these A and B too.
 _NEVER_VOTES = re.compile(r".*_[ab]|(group|list|set|block|order|condition|version)(_id)?")
+
+
+def _word(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().lower()
 
 
 class Layout(Settings):
@@ -71,19 +85,19 @@ class VotesLayout(Layout):
         if not isinstance(given, dict):
             return given
         lists = {ours: words if isinstance(words, list | tuple) else [words] for ours, words in given.items()}
-        words = [str(word).strip().lower() for each in lists.values() for word in each]
+        words = [_word(str(word)) for each in lists.values() for word in each]
         if len(set(words)) < len(words):
             raise ValueError("Each word may stand for one verdict")
         return lists
 
-    @property
-    def words(self) -> dict[str, str]:
-        """Our verdict by each word for it, in lower case."""
-        return _VERDICTS | {
-            word.strip().lower(): "" if ours == "none" else ours
+    def verdicts_in(self, cells: pd.Series) -> pd.Series:
+        """A, Tie, B or blank for each cell, and missing where it is none of them."""
+        words = _VERDICTS | {
+            _word(word): "" if ours == "none" else ours
             for ours, words in self.verdicts.items()
             for word in words
         }
+        return each_value(cells, lambda cell: words.get(_word(cell))).astype(str)
 
     def _arranged(self, cells: pd.DataFrame, path: Location) -> pd.DataFrame:
         table = super()._arranged(cells, path)
@@ -109,7 +123,7 @@ class VotesLayout(Layout):
         for header in map(str, cells.columns if "rater" in table and "dimension" not in table else ()):
             if not (name := column_name(header)) or name in (KEY, "rater"):
                 continue
-            verdicts = table[name].str.lower().map(self.words)
+            verdicts = self.verdicts_in(table[name])
             if not _NEVER_VOTES.fullmatch(name) and verdicts[verdicts != ""].notna().mean() >= 0.5:
                 found[dimension_name(header)] = name
             else:

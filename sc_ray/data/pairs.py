@@ -13,7 +13,8 @@ import pandas as pd
 from sc_ray.data import speechcritic
 from sc_ray.data.audio import Clip
 from sc_ray.data.layout import OUR_TABLES, Layout
-from sc_ray.data.tables import TableError, column_name, locator, parse_numbers, require_columns, row_problems
+from sc_ray.data.numbers import parse_numbers
+from sc_ray.data.tables import TableError, column_name, locator, require_columns, row_problems
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import RowError
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from sc_ray.data.layout import OUR_TABLES, VotesLayout
-from sc_ray.data.tables import TableError, parse_numbers, row_problems
+from sc_ray.data.numbers import parse_numbers
+from sc_ray.data.tables import TableError, row_problems
 from sc_ray.data.votes import COLUMNS, read_votes
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location

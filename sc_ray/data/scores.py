@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from sc_ray.data.numbers import parse_numbers
 from sc_ray.data.tables import (
     TableError,
     blank_problems,
+    each_value,
     has_error,
     is_among,
-    parse_numbers,
     read_table,
     require_columns,
     row_problems,
@@ -60,9 +61,7 @@ def parse_scores(
     cells = pd.DataFrame(
         {
             "item_id": table[ids[0]],
-            "dimension": table.dimension.map(
-                {name: dimension_name(name) for name in table.dimension.unique()}
-            ),
+            "dimension": each_value(table.dimension, dimension_name),
             "config": table.get("config", "") if is_wide else "",
             "failed": has_error(table),
             **{name: table.get(name, "") for name in ("run", *texts, *numbers)},

@@ -137,19 +137,14 @@ def locator(path: storage.Location) -> Callable[[str], str]:
     return locate
 
 
+def each_value(column: pd.Series, change: Callable[[str], object]) -> pd.Series:
+    """For a long column with few distinct values."""
+    return column.map({value: change(value) for value in column.unique()})
+
+
 def has_error(table: pd.DataFrame) -> pd.Series:
     """Which rows a judge failed on."""
     return ~table.get("error", pd.Series("", table.index)).str.lower().isin([*BLANKS, "false", "0"])
-
-
-def parse_numbers(table: pd.DataFrame, column: str, path: storage.Location) -> tuple[pd.Series, list[str]]:
-    """A column's numbers, with NaN for a blank, and a problem for each cell that is something else."""
-    cells = table[column].mask(table[column].str.lower().isin(BLANKS), "")
-    # "0,82" can only be a decimal comma. "1,234" could also be a thousand, so it is refused.
-    cells = cells.str.replace(r"^([+-]?0),|,(\d{1,2}|\d{4,})$", r"\1.\2", regex=True)
-    numbers = pd.to_numeric(cells, errors="coerce").astype(float)
-    wrong = pd.DataFrame({"column": column, "cell": table[column]})[(cells != "") & ~np.isfinite(numbers)]
-    return numbers, row_problems(path, wrong, "{column} is {cell!r}. Write a number like 0.25, or nothing.")
 
 
 def read_records(path: storage.Location) -> Iterable[tuple[int, Record]]:

@@ -4,7 +4,14 @@ import pandas as pd
 
 from sc_ray.data import speechcritic
 from sc_ray.data.layout import OUR_TABLES, VotesLayout
-from sc_ray.data.tables import TableError, blank_problems, has_error, require_columns, row_problems
+from sc_ray.data.tables import (
+    TableError,
+    blank_problems,
+    each_value,
+    has_error,
+    require_columns,
+    row_problems,
+)
 from sc_ray.rubric.rubric import OVERALL, dimension_name
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
@@ -21,15 +28,15 @@ def parse_votes(
     """
     table = layout.read(path, speechcritic.vote_rows)
     require_columns(table, COLUMNS, path)
-    table["dimension"] = table.dimension.map(
-        {name: dimension_name(name) for name in table.dimension.unique()}
-    )
+    table["dimension"] = each_value(table.dimension, dimension_name)
     problems = blank_problems(path, table, ("pair_id", "rater", "dimension"))
     if by_judge:
         table["verdict"] = table.verdict.mask(has_error(table), "")
-    verdict = table.verdict.str.lower().map(layout.words)
+    verdict = layout.verdicts_in(table.verdict)
     problems += row_problems(
-        path, table[verdict.isna()], "verdict is {verdict!r}. Use A, Tie or B, or map it in the config."
+        path,
+        table[verdict.isna()],
+        "verdict is {verdict!r} on {dimension}. Use A, Tie or B, or map it in the config.",
     )
     if not by_judge:
         problems += row_problems(

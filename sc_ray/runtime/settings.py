@@ -7,7 +7,7 @@ from os.path import dirname
 from typing import Any, TypeVar, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
@@ -16,6 +16,13 @@ from sc_ray.runtime.text import read_text
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _section_without_keys(cls, value: object, info: ValidationInfo) -> object:
+        """YAML reads one as null, as when its keys are commented out."""
+        is_section = isinstance(cls.model_fields[str(info.field_name)].default, Settings)
+        return {} if value is None and is_section else value
 
 
 S = TypeVar("S", bound=Settings)
@@ -44,7 +51,9 @@ def validated(model: type[S], values: dict[str, Any], source: str) -> S:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise UserError("\n".join(f"{source}: {_explain(model, item)}" for item in error.errors())) from error
+        # A list whose items are all wrong also counts as too short.
+        faults = [item for item in error.errors() if item["type"] != "too_short"] or error.errors()
+        raise UserError("\n".join(f"{source}: {_explain(model, item)}" for item in faults)) from error
 
 
 def _layers(path: str, shipped: Mapping[str, str], seen: set[str]) -> Iterator[dict[str, Any]]:
@@ -63,9 +72,9 @@ def _layers(path: str, shipped: Mapping[str, str], seen: set[str]) -> Iterator[d
 
 
 def _merged(under: Any, over: Any) -> Any:
-    if not (isinstance(under, dict) and isinstance(over, dict)):
+    if not (isinstance(under, dict) and isinstance(over, dict | None)):
         return over
-    return under | {key: _merged(under.get(key), value) for key, value in over.items()}
+    return under | {key: _merged(under.get(key), value) for key, value in (over or {}).items()}
 
 
 class _Loader(yaml.SafeLoader):

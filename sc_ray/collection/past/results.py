@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from sc_ray.data.tables import TableError, parse_numbers, row_problems
+from sc_ray.data.numbers import parse_numbers
+from sc_ray.data.tables import TableError, row_problems
 from sc_ray.rubric.rubric import Choice
 from sc_ray.runtime.storage import Location
 
