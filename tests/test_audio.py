@@ -79,6 +79,12 @@ def test_unusable_audio_names_its_cause(source, cause):
         Clip("clip", source).samples()
 
 
+def test_a_header_past_the_limit_is_refused_before_any_audio_is_decoded(tmp_path):
+    clip = Clip.of(write_audio(tmp_path / "a.flac", tone(62, 8000), 8000, "flac"), "")
+    with pytest.raises(RowError, match="longer than 1 minutes"):
+        next(clip.pieces(60))
+
+
 def test_a_playlist_cannot_pull_in_another_file(tmp_path, monkeypatch):
     write_audio(tmp_path / "private.wav", tone())
     monkeypatch.chdir(tmp_path)

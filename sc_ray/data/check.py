@@ -15,7 +15,7 @@ from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, clip_paths, parse_pairs
 from sc_ray.data.recording import Recording
 from sc_ray.data.scores import IDS, parse_scores
 from sc_ray.data.splits import leaks
-from sc_ray.data.tables import KEY, read_table, row_problems
+from sc_ray.data.tables import KEY, columns_of, row_problems
 from sc_ray.data.votes import parse_votes
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError, fault_of
@@ -37,7 +37,7 @@ def check(tables: Sequence[storage.Location]) -> Findings:
     for path in tables:
         try:
             is_folder = storage.is_folder(path)
-            columns = set(IDS if is_folder else read_table(path, speechcritic.pair_rows, (KEY, *IDS)))
+            columns = set(IDS) if is_folder else columns_of(path, speechcritic.pair_rows, (KEY, *IDS))
             if KEY not in columns and columns & set(IDS):
                 _check_scored(str(path), "dimension" in columns, findings)
             elif columns & {"rater", "verdict", "dimension"} and not columns & set(CANDIDATES):

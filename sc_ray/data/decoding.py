@@ -24,17 +24,21 @@ def decode(file: BinaryIO, name: str, max_seconds: int) -> Iterator[tuple[np.nda
     if not (size := file.seek(0, os.SEEK_END)):
         raise RowError(f"{name} is empty. Replace it.")
     file.seek(0)
+    head = file.read(4096)
+    file.seek(0)
     try:
         with av.open(file, "r", options={"format_whitelist": _CONTAINERS}) as container:
             if not container.streams.audio:
                 raise RowError(f"{name} has no audio track. Replace it.")
+            # A second's grace, since a header may count the encoder's padding.
+            require_short(name, _stated_seconds(container, head) - 1, max_seconds)
             to_float, frames, seconds = av.AudioResampler(format="flt"), 0, 0.0
             for decoded in container.decode(container.streams.audio[0]):
                 for frame in to_float.resample(decoded):
                     frames += frame.samples
                     require_short(name, seconds := frames / frame.sample_rate, max_seconds)
                     yield frame.to_ndarray().reshape(frame.samples, -1), frame.sample_rate
-            if _is_cut_short(container, file, size, seconds):
+            if _is_cut_short(container, file, head, size, seconds):
                 raise RowError(
                     f"{name} is damaged: it holds {seconds:.1f} s of audio, "
                     "less than its header says. Replace it."
@@ -75,23 +79,28 @@ def encode(file: BinaryIO, pieces: Iterable[np.ndarray], rate: int, container: s
 
 
 def _is_cut_short(
-    container: "av.container.InputContainer", file: BinaryIO, size: int, seconds: float
+    container: "av.container.InputContainer", file: BinaryIO, head: bytes, size: int, seconds: float
 ) -> bool:
     """FFmpeg decodes what it can of a broken file without complaint, so compare with the header."""
-    file.seek(0)
-    head = file.read(4096)
     if head.startswith(b"RIFF"):
         return size + 1024 < int.from_bytes(head[4:8], "little") < _STREAMED_WAV_BYTES
     if head.startswith(b"OggS"):  # It states no length, but each page states its own.
         file.seek(max(0, size - _OGG_PAGE_BYTES))
         page = (tail := file.read())[tail.rfind(b"OggS\0") :]
         return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+    return _stated_seconds(container, head) - seconds > (0.01 if container.format.name == "flac" else 0.25)
+
+
+def _stated_seconds(container: "av.container.InputContainer", head: bytes) -> float:
+    """0 where the file does not say."""
     has_frame_count = any(tag in head for tag in (b"Xing", b"Info"))
     if container.format.name == "aac" or (container.format.name == "mp3" and not has_frame_count):
-        return False  # Their length is only FFmpeg's estimate from the bit rate.
+        return 0  # Their length is only FFmpeg's estimate from the bit rate.
+    if head.startswith(b"OggS") or (
+        head.startswith(b"RIFF") and int.from_bytes(head[4:8], "little") >= _STREAMED_WAV_BYTES
+    ):
+        return 0
     stream = container.streams.audio[0]
     if stream.duration and stream.time_base:
-        stated = float(stream.duration * stream.time_base)
-    else:
-        stated = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
-    return stated - seconds > (0.01 if container.format.name == "flac" else 0.25)
+        return float(stream.duration * stream.time_base)
+    return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0

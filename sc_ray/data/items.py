@@ -11,6 +11,7 @@ from sc_ray.data.tables import (
     FORMATS,
     TableError,
     column_name,
+    columns_of,
     locator,
     read_table,
     require_columns,
@@ -77,7 +78,7 @@ def read_items(path: Location) -> pd.DataFrame:
 def holds_items(path: Location) -> bool:
     """Rather than pairs, whose table may be in any layout."""
     with suppress(UserError):
-        return storage.is_folder(path) or {"item_id", "audio"} <= set(read_table(path, keys=["item_id"]))
+        return storage.is_folder(path) or {"item_id", "audio"} <= columns_of(path, keys=["item_id"])
     return False
 
 

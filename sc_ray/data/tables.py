@@ -14,7 +14,7 @@ import pandas as pd
 
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
-from sc_ray.runtime.text import read_text
+from sc_ray.runtime.text import text_pieces
 
 MAX_ROWS = 10_000_000
 FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
@@ -56,6 +56,10 @@ def read_table(
 ) -> pd.DataFrame:
     """A table whose header is the row that names one of the `keys`."""
     return tidied(read_cells(path, rows_of, keys), path)
+
+
+def columns_of(path: storage.Location, rows_of: RowsOf = _whole, keys: Sequence[str] = (KEY,)) -> set[str]:
+    return {column_name(str(name)) for name in read_cells(path, rows_of, keys)}
 
 
 def read_cells(path: storage.Location, rows_of: RowsOf, keys: Sequence[str]) -> pd.DataFrame:
@@ -149,10 +153,8 @@ def has_error(table: pd.DataFrame) -> pd.Series:
 
 def read_records(path: storage.Location) -> Iterable[tuple[int, Record]]:
     """Each line's number and object. Numbers stay as they are written, since ids are text."""
-    lines = read_text(path).split("\n")
-    _check_size(path, len(lines) - 1)
-    for number, line in enumerate(lines, 1):
-        if line.strip():
+    for number, line in enumerate(_lines(path), 1):
+        if line.decode().strip():
             try:
                 record = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
             except json.JSONDecodeError as error:
@@ -199,6 +201,18 @@ def _check_size(path: storage.Location, rows: int) -> None:
         raise UserError(f"{path} has more than {MAX_ROWS:,} rows, the limit for a table. Split it.")
 
 
+def _lines(path: storage.Location) -> io.BytesIO:
+    """The text as UTF-8 with plain line ends. Reading stops once it is past the limit."""
+    pieces, rows, is_quoted = [], 0, False
+    for piece in text_pieces(path):
+        parts = piece.split('"')
+        rows += "".join(parts[is_quoted::2]).count("\n")
+        is_quoted ^= len(parts) % 2 == 0
+        _check_size(path, rows - _HEADER_ROWS)
+        pieces.append(piece.encode())
+    return io.BytesIO(b"".join(pieces).replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
+
+
 def _is_header(cells: Iterable[object], keys: Sequence[str]) -> bool:
     return any(column_name(str(cell)) in keys for cell in cells)
 
@@ -213,10 +227,10 @@ def _under_header(grid: pd.DataFrame, header_row: int) -> pd.DataFrame:
 
 
 def _from_delimited(path: storage.Location, keys: Sequence[str]) -> pd.DataFrame:
-    lines = io.StringIO(read_text(path), newline=None)
+    lines = _lines(path)
     headers = (
         (number, line, separator)
-        for number, line in enumerate(islice(lines, _HEADER_ROWS), 1)
+        for number, line in enumerate(map(bytes.decode, islice(lines, _HEADER_ROWS)), 1)
         for separator in ",;\t|"
         if separator in line and _is_header(next(csv.reader([line[:100_000]], delimiter=separator)), keys)
     )
@@ -225,7 +239,7 @@ def _from_delimited(path: storage.Location, keys: Sequence[str]) -> pd.DataFrame
     number, line, separator = header
     try:
         grid = pd.read_csv(
-            io.StringIO("\n" * (number - 1) + line + lines.read()),  # Keeps line numbers true in errors.
+            io.BytesIO(b"\n" * (number - 1) + line.encode() + lines.read()),  # Keeps line numbers true.
             sep=separator,
             header=None,
             skiprows=number - 1,

@@ -9,7 +9,7 @@ from sc_ray.data import items
 from sc_ray.data.items import holds_items, read_recordings
 from sc_ray.data.pairs import AUDIO_COLUMNS, read_pairs, relative_to
 from sc_ray.data.study import read_study
-from sc_ray.data.tables import KEY, read_table, table_format, write_table
+from sc_ray.data.tables import KEY, columns_of, table_format, write_table
 from sc_ray.judges.calibrated import CalibratedCard
 from sc_ray.judges.saved import save_judge
 from sc_ray.measures.items import item_measures, measure_items
@@ -88,7 +88,7 @@ def check_out(
         raise UserError(f"{out} belongs to a run. Choose another --out.")
     refusal = UserError(f"{out} exists and is not an earlier result of this command. Choose another --out.")
     try:
-        columns = set(read_table(out, keys=(KEY, "item_id")).columns)
+        columns = columns_of(out, keys=(KEY, "item_id"))
     except UserError as error:
         raise refusal from error
     if (
