@@ -101,6 +101,13 @@ def test_no_sentence_is_in_two_splits_and_no_speaker_unless_the_user_is_told(row
     assert (kept.groupby("speaker").split.nunique() == 1).all() or "too few" in notes[0]
 
 
+@given(st.integers(0, 99))
+def test_a_sentence_stays_in_the_split_that_the_user_gave_it(seed):
+    lines = lines_of(range(4), [0, 0, 1, 2]).assign(split=["test", "", "", ""])
+    split = split_lines(lines, PairsSettings(seed=seed))[0]
+    assert set(split[:2]) - {""} == {"test"}
+
+
 @pytest.mark.parametrize(
     ("speakers", "texts", "expected"),
     [

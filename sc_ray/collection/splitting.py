@@ -54,7 +54,7 @@ def split_lines(lines: pd.DataFrame, settings: PairsSettings) -> tuple[pd.Series
             "Files in several folders have one name and no text. If they say the same words, give the texts."
         )
     split = lines.split.mask(lines.split == "", units.map(_dealt(units, lines.split, shares, settings.seed)))
-    kept = _apart(split, sentences, shares) | (lines.split != "")
+    kept = _apart(split, lines.split, sentences, shares) | (lines.split != "")
     if not kept.all():
         notes.append(
             f"{(~kept).sum()} lines are left out, since a speaker of another split says the same words."
@@ -80,12 +80,13 @@ def _dealt(units: pd.Series, given: pd.Series, shares: dict[str, float], seed: i
     return fixed
 
 
-def _apart(split: pd.Series, sentences: pd.Series, shares: dict[str, float]) -> pd.Series:
+def _apart(split: pd.Series, given: pd.Series, sentences: pd.Series, shares: dict[str, float]) -> pd.Series:
     """Which lines stay, when each sentence that is in several splits is given to one of them."""
     is_shared = split.groupby(sentences).transform("nunique") > 1
-    held, homes = Counter(split[~is_shared]), {}
+    held, homes = Counter(split[~is_shared]), given[given != ""].groupby(sentences).first().to_dict()
     for sentence, counts in pd.crosstab(sentences[is_shared], split[is_shared]).to_dict("index").items():
-        homes[sentence] = _neediest([name for name in shares if counts.get(name)], held, shares, counts)
+        if sentence not in homes:
+            homes[sentence] = _neediest([name for name in shares if counts.get(name)], held, shares, counts)
         held[homes[sentence]] += counts[homes[sentence]]
     return ~is_shared | (sentences.map(homes) == split)
 
