@@ -9,7 +9,7 @@ from sc_ray.evaluation.agreement import figures, judge
 from sc_ray.evaluation.bootstrap import Clusters
 from sc_ray.evaluation.intervals import differences, intervals, resample
 from sc_ray.evaluation.ranking import rank_systems
-from sc_ray.evaluation.scores import sigmoid
+from sc_ray.evaluation.tallies import sigmoid
 
 PAIRS_PER_CLUSTER = 20
 STRENGTHS = np.array([0.8, 0, -0.8])

@@ -13,7 +13,7 @@ import sc_ray
 from benchmarks.timing import print_result, timed
 from sc_ray.data.predictions import read_predictions
 from sc_ray.data.votes import read_votes
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.evaluation.agreement import answered, confusions, judge
 from sc_ray.evaluation.bootstrap import RESAMPLES, Clusters
 from sc_ray.evaluation.intervals import differences, resample
@@ -63,7 +63,9 @@ def with_scipy(tables: list[pd.DataFrame], clusters: Clusters) -> np.ndarray:
     each = [confusions(table, judge, clusters.of(table), clusters.count) for table in tables]
 
     def gaps(drawn: np.ndarray) -> list[np.ndarray]:
-        ours, other = (scores.headline({k: cells[drawn].sum(axis=0) for k, cells in m.items()}) for m in each)
+        ours, other = (
+            tallies.headline({k: cells[drawn].sum(axis=0) for k, cells in m.items()}) for m in each
+        )
         return [ours[name] - other[name] for name in ours]
 
     result = bootstrap([np.arange(clusters.count)], gaps, n_resamples=RESAMPLES, method="percentile", rng=0)
@@ -78,7 +80,7 @@ def evaluate() -> None:
             write_test(folder, pairs)
             print(f"{pairs:,} pairs, {30 * pairs:,} votes")
             time_interfaces(folder)
-        majorities = scores.majorities(scores.vote_counts(read_votes(folder / "votes.csv")))
+        majorities = tallies.majorities(tallies.vote_counts(read_votes(folder / "votes.csv")))
         tables = [
             answered(read_predictions(folder / f"{name}.csv"), majorities) for name in ("ours", "other")
         ]

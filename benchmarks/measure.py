@@ -37,7 +37,7 @@ def whisper() -> Analyser:
     extractor = WhisperFeatureExtractor()
 
     def analyse(samples: np.ndarray) -> Arrays:
-        features = extractor(at_level(samples, -25), sampling_rate=RATE, return_tensors="pt").input_features
+        features = extractor(at_level(samples), sampling_rate=RATE, return_tensors="pt").input_features
         states = model(features.to(model.device), output_hidden_states=True).hidden_states
         content = {
             name: states[depth][0] - model.embed_positions.weight for depth, name in encoder.LAYERS.items()

@@ -9,7 +9,7 @@ from statistics import fmean
 from benchmarks.steps import join
 from sc_ray.data.pairs import pairs_of
 from sc_ray.data.study import Study, read_study
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.judges.instructions import Instructions
 from sc_ray.judges.labels import Example, read_labels
 from sc_ray.judges.saved import read_trained
@@ -74,8 +74,8 @@ def rewards(
 
 def _majorities(dev: Study, rubric: Rubric) -> list[Example]:
     """The pairs that have one on every dimension, and a winner."""
-    gold = scores.majorities(scores.vote_counts(dev.votes)).pivot(index="pair_id", columns="dimension").gold
-    gold = gold[gold[OVERALL] != scores.TIE].dropna().astype(int).map(CHOICES.__getitem__)
+    gold = tallies.majorities(tallies.vote_counts(dev.votes)).pivot(index="pair_id", columns="dimension").gold
+    gold = gold[gold[OVERALL] != tallies.TIE].dropna().astype(int).map(CHOICES.__getitem__)
     return [
         Example(pair, Reply("", dict.fromkeys(rubric.names, ""), gold.loc[pair.pair_id].to_dict()))
         for pair in pairs_of(dev.pairs)

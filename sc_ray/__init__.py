@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sc_ray.recipe.annotate import annotate
     from sc_ray.recipe.assess import evaluate, rank
     from sc_ray.recipe.audit import audit
-    from sc_ray.recipe.commands import calibrate, measure
+    from sc_ray.recipe.calibrating import calibrate, measure
     from sc_ray.recipe.degrade import degrade
     from sc_ray.recipe.demo import demo
     from sc_ray.recipe.export import export
@@ -81,7 +81,7 @@ _MODULES = {
     "run": "recipe.run",
     **dict.fromkeys(("calibrate_scores", "estimate_scoring", "score"), "recipe.scoring"),
     **dict.fromkeys(("serve", "serve_application"), "recipe.serving"),
-    **dict.fromkeys(("calibrate", "measure"), "recipe.commands"),
+    **dict.fromkeys(("calibrate", "measure"), "recipe.calibrating"),
     **dict.fromkeys(("estimate", "judge", "label"), "recipe.judging"),
 }
 

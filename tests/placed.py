@@ -16,9 +16,9 @@ from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime.actors import pool
 from sc_ray.runtime.cluster import cluster
 from sc_ray.runtime.errors import UserError
-from sc_ray.training.helpers import helpers, reserved, worker_resources
 from sc_ray.training.job import Started
 from sc_ray.training.placement import plan
+from sc_ray.training.reserving import helpers, reserved, worker_resources
 from sc_ray.training.settings import PlacementSettings
 from sc_ray.training.workers import train_on_ray
 from tests.island import add_node

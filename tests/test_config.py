@@ -35,6 +35,7 @@ def test_a_shipped_config_goes_by_its_name_also_in_extends(tmp_path, monkeypatch
 def test_a_section_whose_keys_are_commented_out_changes_nothing(tmp_path):
     (tmp_path / "c.yaml").write_text("extends: small\nsft:\n  # epochs: 1\nhosted:\n")
     assert load_config(tmp_path / "c.yaml", []) == load_config("small", [])
+    assert load_config(tmp_path / "c.yaml", ["hosted.attempts=2"]).hosted.attempts == 2
 
 
 def test_set_changes_one_key_and_keeps_its_neighbours():

@@ -15,7 +15,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 import sc_ray
 from sc_ray.evaluation.agreement import agreement
 from sc_ray.evaluation.panel import explain_overall, leave_one_out, reliability
-from sc_ray.evaluation.scores import majorities, vote_counts
+from sc_ray.evaluation.tallies import majorities, vote_counts
 from sc_ray.runtime.errors import UserError
 from tests.helpers import SHARED, command, scored, tone, votes_of, write_audio
 

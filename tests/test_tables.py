@@ -80,13 +80,16 @@ def test_votes_may_have_a_column_for_each_dimension(tmp_path, capfd):
     (tmp_path / "v.csv").write_text(WIDE + "9:01;2;r;B;A, just;B;\n")
     with pytest.raises(UserError, match="row 3: verdict is 'A, just'"):
         read_votes(tmp_path / "v.csv")
+    (tmp_path / "v.csv").write_text("pair_id,rater,pace,overall\n1,r,can't say,A\n2,r,can't say,A\n3,r,B,A")
+    with pytest.raises(UserError, match='say" on pace'):
+        read_votes(tmp_path / "v.csv")
 
 
 def test_a_full_windows_path_is_followed_from_the_tables_folder_or_else_named(tmp_path):
     (folder := tmp_path / "テスト").mkdir()
     write_audio(folder / "音声.wav", tone())
     (folder / "p.csv").write_text(
-        "pair_id,candidate_a,candidate_b\n1,C:\\Users\\me\\テスト\\音声.wav,D:\\other\\音声.wav"
+        "pair_id,candidate_a,candidate_b\n1,C:\\Users\\me\\テスト\\音声.wav,D:\\other\\テスト\\音声.wav"
     )
     [problem] = sc_ray.check([folder / "p.csv"]).problems
     assert "candidate_b" in problem and "Windows path" in problem

@@ -9,7 +9,7 @@ from sc_ray.calibration.combine import fit_combined
 from sc_ray.calibration.select import CalibrateSettings, Checks, DimensionFit, Fitter, HeldOut, held_out
 from sc_ray.calibration.targets import NO_MAJORITY, Targets
 from sc_ray.data.pairs import pairs_of
-from sc_ray.evaluation.scores import NO_ANSWER
+from sc_ray.evaluation.tallies import NO_ANSWER
 
 _MOST_SYSTEMS = 30
 

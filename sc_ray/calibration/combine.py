@@ -10,7 +10,7 @@ import numpy as np
 
 from sc_ray.calibration.mapping import Mapping, fit_logistic, ranges_of
 from sc_ray.calibration.targets import NO_MAJORITY, Targets
-from sc_ray.evaluation.scores import TIE, A, B
+from sc_ray.evaluation.tallies import TIE, A, B
 
 _PENALTIES = (10.0, 30.0, 100.0)
 _NEGLIGIBLE = 0.05

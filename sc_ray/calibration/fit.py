@@ -13,7 +13,7 @@ from sc_ray.calibration.select import CalibrateSettings, DimensionFit, HeldOut, 
 from sc_ray.calibration.targets import NO_MAJORITY, Targets
 from sc_ray.data.pairs import Hints, languages_of, metric_names
 from sc_ray.data.splits import group_keys
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.evaluation.agreement import Agreement, agreement
 from sc_ray.evaluation.panel import leanings
 from sc_ray.rubric.rubric import CHOICES, OVERALL, Rubric
@@ -34,7 +34,7 @@ class Calibration(BaseModel):
 
 def require_votes(votes: pd.DataFrame, rubric: Rubric) -> None:
     """Refuse too few dev votes before any audio is measured."""
-    counts = scores.majorities(scores.vote_counts(_with_overall(votes))).dimension.value_counts()
+    counts = tallies.majorities(tallies.vote_counts(_with_overall(votes))).dimension.value_counts()
     for name in rubric.names:
         if (have := counts.get(name, 0)) < MIN_PAIRS:
             raise UserError(
@@ -54,7 +54,7 @@ def fit_calibration(
     notes: list[str] = []
     table = _usable(measured, votes, rubric, notes)
     names = [*(name for name in measures if f"{name}_a" in table), *metric_names(table)]
-    counts = scores.vote_counts(_with_overall(votes[votes.pair_id.isin(table.pair_id)]))
+    counts = tallies.vote_counts(_with_overall(votes[votes.pair_id.isin(table.pair_id)]))
     if not (votes.dimension == OVERALL).any():
         notes.append("There are no Overall votes, so Overall follows the sum of the dimensions' votes.")
     groups = group_keys(table)
@@ -152,6 +152,6 @@ def _with_overall(votes: pd.DataFrame) -> pd.DataFrame:
     """Without Overall votes, the equal-weight sum of the dimensions stands in (appendix A.3)."""
     if votes.empty or (votes.dimension == OVERALL).any():
         return votes
-    lean = leanings(scores.vote_counts(votes)).round(9)
+    lean = leanings(tallies.vote_counts(votes)).round(9)
     verdicts = lean[lean != 0].gt(0).map({True: "A", False: "B"}).rename("verdict").reset_index()
     return pd.concat([votes, verdicts.assign(dimension=OVERALL)])

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from sc_ray.calibration.targets import NO_MAJORITY, Targets
-from sc_ray.evaluation.scores import TIE, A, B
+from sc_ray.evaluation.tallies import TIE, A, B
 
 
 class Mapping(BaseModel):

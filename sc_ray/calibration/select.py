@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from sc_ray.calibration.mapping import Mapping, frequencies
 from sc_ray.calibration.targets import NO_MAJORITY, Targets
-from sc_ray.evaluation.scores import NO_ANSWER
+from sc_ray.evaluation.tallies import NO_ANSWER
 from sc_ray.runtime.settings import Settings
 
 Names = tuple[str, ...]

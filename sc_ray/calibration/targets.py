@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sc_ray.data.splits import folds_of
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 
 NO_MAJORITY = -1
 
@@ -74,8 +74,8 @@ class Targets:
     def score(self, answers: np.ndarray) -> float:
         """Macro-F1 for a dimension and accuracy for Overall, on the pairs with a majority."""
         scored = self.gold != NO_MAJORITY
-        matrix = scores.confusion(self.gold[scored], answers[scored])
-        return float(scores.macro_f1(matrix) if self.may_tie else scores.accuracy(matrix))
+        matrix = tallies.confusion(self.gold[scored], answers[scored])
+        return float(tallies.macro_f1(matrix) if self.may_tie else tallies.accuracy(matrix))
 
     def log_loss(self, probabilities: np.ndarray) -> float:
         scored = np.flatnonzero(self.gold != NO_MAJORITY)

@@ -36,7 +36,7 @@ def pairs(
     Example: sc-ray pairs old/ new/ --reference originals/ --lines lines.csv --out pairs.csv
     """
     from sc_ray.cli.printing import print_grid
-    from sc_ray.collection.balance import balance_grids
+    from sc_ray.reports.balance import balance_grids
 
     made = sc_ray.pairs(
         folders,

@@ -158,9 +158,9 @@ def serve(
 
     Example: sc-ray serve runs/demo/judge --port 8000
     """
-    from sc_ray.collection.lines import named
     from sc_ray.recipe.config import load_config
     from sc_ray.recipe.serving import serve_forever
+    from sc_ray.runtime.settings import named
 
     settings = load_config(config, overrides or ())
     serve_forever(named(judges), (host, port), settings, verdicts_only, watch, partial(print, flush=True))

@@ -91,12 +91,6 @@ def text_in(path: str) -> str:
     return path and " ".join(read_text(path).split())
 
 
-def named(arguments: Sequence[str]) -> list[tuple[str, str]]:
-    """Each as NAME=SOURCE, or as a source with a blank name."""
-    parts = [(argument, *argument.partition("=")) for argument in arguments]
-    return [(name, rest) if rest and "/" not in name else ("", whole) for whole, name, _, rest in parts]
-
-
 def system_names(folders: Sequence[tuple[str, str]]) -> list[str]:
     """A folder without a name gets the last part of its path that tells it from the others."""
     paths = [storage.absolute(folder).split("/") for _, folder in folders]

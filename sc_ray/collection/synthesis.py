@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from sc_ray.collection.settings import SynthesizeSettings
 from sc_ray.data.audio import Clip, encode_audio
 from sc_ray.runtime.errors import RowError, UserError
 from sc_ray.runtime.shards import map_shards, shards_of
-from sc_ray.runtime.store import digest, fingerprint
+from sc_ray.runtime.store import fingerprint, source_digest
 
 _ARGUMENTS = ("text", "language", "speaker", "reference", "reference_text", "seed")
 _SHARD_TAKES = 8
@@ -74,8 +73,7 @@ def _version(code: Any) -> str:
     state = getattr(getattr(code, "__self__", None) if is_named else code, "__dict__", {})
     code = inspect.unwrap(code if is_named else type(code))
     cells = [cell.cell_contents for cell in getattr(code, "__closure__", None) or ()]
-    file = Path(inspect.getfile(code))
-    source = digest(file.read_bytes()) if file.is_file() else None
+    source = source_digest(code)
     return fingerprint(code.__qualname__, source, _plain([state, cells, getattr(code, "__defaults__", None)]))
 
 

@@ -1,9 +1,7 @@
 """`sc-ray check`: every problem in tables and their audio, at once."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 
 import pandas as pd
 
@@ -19,7 +17,7 @@ from sc_ray.data.tables import KEY, columns_of, row_problems
 from sc_ray.data.votes import parse_votes
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError, fault_of
-from sc_ray.runtime.progress import progress
+from sc_ray.runtime.progress import threaded
 
 
 @dataclass
@@ -95,13 +93,9 @@ def _clip_problems(
     subject: str,
     read: Callable[[Clip], object],
 ) -> list[str]:
-    paths, faults, problems = clip_paths(table, columns), {}, []
-    with progress("Opening clips", len(paths)) as advance, ThreadPoolExecutor(4) as pool:
-        for clip_path, fault in zip(
-            paths, pool.map(partial(fault_of, read), map(Clip, paths, paths)), strict=True
-        ):
-            faults[clip_path] = fault
-            advance(1)
+    paths, problems = clip_paths(table, columns), []
+    found = threaded("Opening clips", lambda each: fault_of(read, Clip(each, each)), paths)
+    faults = dict(zip(paths, found, strict=True))
     for column in table.filter(columns):
         blank = {"": "it is blank. Give the path of a clip." if column in required else ""}
         rows = table.assign(fault=table[column].map(faults | blank))

@@ -18,20 +18,25 @@ from sc_ray.data.tables import (
     require_columns,
     tidied,
 )
-from sc_ray.rubric.rubric import dimension_name
+from sc_ray.rubric.rubric import OVERALL, dimension_name
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.progress import note
 from sc_ray.runtime.settings import Settings
 from sc_ray.runtime.storage import Location
 
+TIE_WORDS = ("tie", "same", "equal", "both", "neither", "no preference", "no difference", "about the same")
 _VERDICTS = {
     "a": "A",
     "b": "B",
-    **dict.fromkeys(("tie", "same", "equal", "no preference"), "Tie"),
+    **dict.fromkeys(TIE_WORDS, "Tie"),
     **dict.fromkeys(set(BLANKS) - {"none"}, ""),  # "None" could also mean a Tie.
 }
-# A test's design may call these A and B too.
-_NEVER_VOTES = re.compile(r".*_[ab]|(group|list|set|block|order|condition|version)(_id)?")
+# A test's design, and what raters write, may speak of A and B too.
+_NEVER_VOTES = re.compile(
+    r".*_[ab]|(.*_)?(group|list|set|block|batch|form|order|first|condition|version|system|expected"
+    r"|comments?|notes?|feedback|rationale)(_id)?"
+)
+_MOST_OPTIONS = 7
 
 
 def _word(text: str) -> str:
@@ -118,13 +123,13 @@ class VotesLayout(Layout):
         return table
 
     def _voted_columns(self, cells: pd.DataFrame, table: pd.DataFrame, path: Location) -> dict[str, str]:
-        """Without a `dimension` column, a column is one if at least half of what it holds is verdicts."""
+        """Without a `dimension` column, each column of votes is one."""
         found, others = {}, []
+        taken = {KEY, "rater", *(name for ours in self.columns for name in self._sources(ours))}
         for header in map(str, cells.columns if "rater" in table and "dimension" not in table else ()):
-            if not (name := column_name(header)) or name in (KEY, "rater"):
+            if not (name := column_name(header)) or name in taken:
                 continue
-            verdicts = self.verdicts_in(table[name])
-            if not _NEVER_VOTES.fullmatch(name) and verdicts[verdicts != ""].notna().mean() >= 0.5:
+            if name == OVERALL or (not _NEVER_VOTES.fullmatch(name) and self._holds_votes(table[name])):
                 found[dimension_name(header)] = name
             else:
                 others.append(name)
@@ -132,6 +137,13 @@ class VotesLayout(Layout):
             rest = f" These are not: {', '.join(others)}." * bool(others)
             note(f"{path}: these columns are read as votes: {', '.join(found)}.{rest}")
         return found
+
+    def _holds_votes(self, cells: pd.Series) -> bool:
+        """Also with words that we lack, which must then be refused and not passed over."""
+        filled = cells[self.verdicts_in(cells) != ""]
+        verdicts = self.verdicts_in(filled)
+        takes_sides = verdicts.isin(["A", "B"]) | filled.str.contains(r"\b[AB]\b|^(?i:tie|no preference)$")
+        return takes_sides.any() and (verdicts.notna().mean() >= 0.5 or filled.nunique() <= _MOST_OPTIONS)
 
     def _unpack(self, raw: pd.DataFrame, path: Location) -> pd.DataFrame:
         """A row may hold a list of raters, and lists of their votes."""

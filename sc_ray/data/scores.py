@@ -20,6 +20,7 @@ from sc_ray.data.tables import (
 from sc_ray.rubric.rubric import dimension_name
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
+from sc_ray.runtime.words import first_few
 
 IDS = ("item_id", "session_id")
 CELL = ["item_id", "dimension"]
@@ -114,7 +115,7 @@ def rater_named(table: pd.DataFrame, name: str) -> str:
     raters = list(table.rater.unique())
     matches = [name] if name in raters else [each for each in raters if each.lower() == name.lower()]
     if len(matches) != 1:
-        listed = ", ".join([*raters[:12], *["..."] * (len(raters) > 12)])
+        listed = first_few(raters, 12)
         raise UserError(
             f"No rater in {', '.join(table.file.unique())} is named {name!r}. They are: {listed}."
         )

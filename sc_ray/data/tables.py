@@ -131,12 +131,18 @@ def locator(path: storage.Location) -> Callable[[str], str]:
     """From a path in a cell of this table to where it points."""
     folder = storage.parent(path)
     # A full path from Windows means something here if it passes through the table's own folder.
-    on_windows = re.compile(rf"(?i)^(?:[a-z]:|/)/(?:.*/)?{re.escape(folder.rpartition('/')[2])}/")
+    on_windows = re.compile(rf"(?i)(?:[a-z]:|/)/(?:.*?/)??{re.escape(folder.rpartition('/')[2])}/")
+    own = ""
 
     @cache
     def locate(cell: str) -> str:
+        nonlocal own
         slashed = cell.replace("\\", "/")
-        return cell and storage.join(folder, slashed if cell.startswith("/") else on_windows.sub("", slashed))
+        start = None if cell.startswith("/") else on_windows.match(slashed)
+        # Of two folders with that name, only one can be the table's.
+        if start and (own := own or start[0].lower()) == start[0].lower():
+            slashed = slashed[start.end() :]
+        return cell and storage.join(folder, slashed)
 
     return locate
 

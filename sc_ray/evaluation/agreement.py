@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.rubric.rubric import CHOICES, OVERALL
 
 HIGH_CONSENSUS = 0.8
@@ -58,11 +58,11 @@ def judge(table: pd.DataFrame) -> np.ndarray:
 
 
 def listener(table: pd.DataFrame) -> np.ndarray:
-    return np.pad(table[scores.SHARES].to_numpy(), ((0, 0), (0, 1)))
+    return np.pad(table[tallies.SHARES].to_numpy(), ((0, 0), (0, 1)))
 
 
 def always_tie(table: pd.DataFrame) -> np.ndarray:
-    return np.eye(4)[np.full(len(table), scores.TIE)]
+    return np.eye(4)[np.full(len(table), tallies.TIE)]
 
 
 def guesser(table: pd.DataFrame) -> np.ndarray:
@@ -76,7 +76,7 @@ def answered(predictions: pd.DataFrame, majorities: pd.DataFrame) -> pd.DataFram
     presentations = predictions[["run", "swapped"]].drop_duplicates().sort_values(["run", "swapped"])
     table = presentations.merge(majorities, how="cross").merge(predictions, "left", ["run", "swapped", *KEYS])
     numbers = table.verdict.map({choice: number for number, choice in enumerate(CHOICES)})
-    return table.assign(answer=numbers.fillna(scores.NO_ANSWER).astype(int))
+    return table.assign(answer=numbers.fillna(tallies.NO_ANSWER).astype(int))
 
 
 def deciding(table: pd.DataFrame) -> pd.DataFrame:
@@ -86,7 +86,7 @@ def deciding(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def agreement(predictions: pd.DataFrame, votes: pd.DataFrame) -> Agreement:
-    return agreement_of(answered(predictions, scores.majorities(scores.vote_counts(votes))))
+    return agreement_of(answered(predictions, tallies.majorities(tallies.vote_counts(votes))))
 
 
 def agreement_of(table: pd.DataFrame) -> Agreement:
@@ -95,7 +95,7 @@ def agreement_of(table: pd.DataFrame) -> Agreement:
         human=figures(table, listener),
         pairs=table.pair_id.nunique(),
         overall_pairs=table.pair_id[table.dimension == OVERALL].nunique(),
-        unanswered=int((table.answer == scores.NO_ANSWER).sum()),
+        unanswered=int((table.answer == tallies.NO_ANSWER).sum()),
     )
 
 
@@ -104,7 +104,7 @@ def confusions(
 ) -> dict[str, np.ndarray]:
     """By dimension, a matrix for each of `count` groups of rows."""
     dimension, names = pd.factorize(table.dimension, sort=True)
-    cells = scores.expected_confusions(
+    cells = tallies.expected_confusions(
         table.gold.to_numpy(), rater(table), dimension * count + groups, len(names) * count
     )
     return dict(zip(names, cells.reshape(len(names), count, 3, 4), strict=True))
@@ -117,24 +117,24 @@ def figures(table: pd.DataFrame, rater: Rater) -> Figures:
     pairs = table.groupby("dimension").pair_id.nunique()
     low, high = by_consensus.get(OVERALL, np.zeros((2, 3, 4)))
     return Figures(
-        **{name: float(value) for name, value in scores.headline(matrices).items()},
+        **{name: float(value) for name, value in tallies.headline(matrices).items()},
         tie_recall=_tie_recall(sum(others.values(), np.zeros((3, 4)))),
-        high_consensus_accuracy=float(scores.accuracy(high)) if high.any() else None,
-        low_consensus_accuracy=float(scores.accuracy(low)) if low.any() else None,
+        high_consensus_accuracy=float(tallies.accuracy(high)) if high.any() else None,
+        low_consensus_accuracy=float(tallies.accuracy(low)) if low.any() else None,
         dimensions={name: _dimension(matrix, pairs[name]) for name, matrix in others.items()},
     )
 
 
 def _tie_recall(matrix: np.ndarray) -> float | None:
-    ties = matrix[scores.TIE]
-    return float(ties[scores.TIE] / ties.sum()) if ties.any() else None
+    ties = matrix[tallies.TIE]
+    return float(ties[tallies.TIE] / ties.sum()) if ties.any() else None
 
 
 def _dimension(matrix: np.ndarray, pairs: int) -> DimensionFigures:
-    tie_rate, majority_tie_rate = scores.tie_rates(matrix)
+    tie_rate, majority_tie_rate = tallies.tie_rates(matrix)
     return DimensionFigures(
         pairs=pairs,
-        macro_f1=float(scores.macro_f1(matrix)),
+        macro_f1=float(tallies.macro_f1(matrix)),
         tie_rate=float(tie_rate),
         majority_tie_rate=float(majority_tie_rate),
         tie_recall=_tie_recall(matrix),

@@ -5,7 +5,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from sc_ray.data.predictions import PROBABILITIES
-from sc_ray.evaluation.scores import NO_ANSWER
+from sc_ray.evaluation.tallies import NO_ANSWER
 from sc_ray.rubric.rubric import OVERALL
 
 _STEPS = 10

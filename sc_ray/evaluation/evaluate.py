@@ -9,7 +9,7 @@ from sc_ray.data.pairs import languages_of
 from sc_ray.data.splits import GROUPINGS, group_keys
 from sc_ray.data.study import Study
 from sc_ray.data.tables import column_name, has_pair_in
-from sc_ray.evaluation import agreement, panel, ranking, scores, stability
+from sc_ray.evaluation import agreement, panel, ranking, stability, tallies
 from sc_ray.evaluation.agreement import Agreement, Figures, agreement_of, answered, figures, judge, listener
 from sc_ray.evaluation.bootstrap import Clusters
 from sc_ray.evaluation.confidence import Confidence, confidences, without_probability
@@ -74,8 +74,8 @@ def score_predictions(
     probe: Probe | None = None,
 ) -> Evaluation:
     """Score a judge on all of a study's votes."""
-    counts = scores.vote_counts(study.votes)
-    majorities = scores.majorities(counts)
+    counts = tallies.vote_counts(study.votes)
+    majorities = tallies.majorities(counts)
     if majorities.empty:
         raise UserError("The listeners have a strict majority on none of these pairs: nothing can be scored.")
     keys = group_keys(study.pairs).set_axis(study.pairs.pair_id)
@@ -116,7 +116,7 @@ def score_predictions(
     )
     if others:
         result.against = differences(clusters, ours, theirs[0])
-        result.against_unanswered = int((others[0].answer == scores.NO_ANSWER).sum())
+        result.against_unanswered = int((others[0].answer == tallies.NO_ANSWER).sum())
         result.error_overlap = stability.error_overlap(table, others[0])
     if result.confidence and (missing := without_probability(table)):
         result.notes.append(

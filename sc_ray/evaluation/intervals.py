@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.evaluation.agreement import Rater, confusions
 from sc_ray.evaluation.bootstrap import Clusters, Interval, at_least_wilson
 from sc_ray.rubric.rubric import OVERALL
@@ -31,7 +31,7 @@ def resample(clusters: Clusters, *raters: tuple[pd.DataFrame, Rater]) -> list[Re
     cells = np.array([list(matrices.values()) for matrices in each])
     totals = np.moveaxis(clusters.totals(np.moveaxis(cells, 2, 0)), 0, 2)
     with np.errstate(invalid="ignore"):  # A resample may hold no pair of some dimension.
-        return [scores.headline(dict(zip(each[0], matrices, strict=True))) for matrices in totals]
+        return [tallies.headline(dict(zip(each[0], matrices, strict=True))) for matrices in totals]
 
 
 def intervals(clusters: Clusters, figures: Resampled, table: pd.DataFrame | None = None) -> Intervals:

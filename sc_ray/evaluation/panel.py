@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.evaluation.agreement import Figures, figures, judge
 from sc_ray.rubric.rubric import OVERALL
 
@@ -32,7 +32,7 @@ def leave_one_out(counts: pd.DataFrame) -> Figures | None:
     """Each listener against the strict majority of the others, where they have one."""
     cast, parts = counts.to_numpy(), []
     for answer, own in enumerate(np.eye(3, dtype=int)):
-        others = scores.majorities((counts - own).loc[(cast[:, answer] > 0) & (cast.sum(axis=1) > 1)])
+        others = tallies.majorities((counts - own).loc[(cast[:, answer] > 0) & (cast.sum(axis=1) > 1)])
         share = (counts.iloc[:, answer] / cast.sum(axis=1)).rename("share")
         parts.append(others.join(share, on=["pair_id", "dimension"]).assign(answer=answer))
     table = pd.concat(parts)
@@ -66,7 +66,7 @@ def explain_overall(counts: pd.DataFrame, majorities: pd.DataFrame, groups: pd.S
     folds = pd.factorize(groups.reindex(gold.index), sort=True)[0] % _FOLDS
     if len(gold) < _FEWEST_PAIRS or not folds.any():
         return None
-    inputs, is_a = np.column_stack([np.ones(len(lean)), lean]), (gold == scores.A).to_numpy()
+    inputs, is_a = np.column_stack([np.ones(len(lean)), lean]), (gold == tallies.A).to_numpy()
     logits = np.zeros(len(gold))
     for held_out in (folds == fold for fold in np.unique(folds)):
         logits[held_out] = inputs[held_out] @ _logistic(inputs[~held_out], is_a[~held_out])
@@ -74,7 +74,7 @@ def explain_overall(counts: pd.DataFrame, majorities: pd.DataFrame, groups: pd.S
         pairs=len(gold),
         accuracy=((logits > 0) == is_a).mean(),
         log_loss=np.logaddexp(0, np.where(is_a, -logits, logits)).mean(),
-        brier=np.square(scores.sigmoid(logits) - is_a).mean(),
+        brier=np.square(tallies.sigmoid(logits) - is_a).mean(),
     )
 
 
@@ -82,7 +82,7 @@ def _logistic(inputs: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
     """An intercept and a slope with C=1. scikit-learn would take longer to import than `evaluate` may."""
     weights, penalty = np.zeros(2), np.diag([1e-3, 1])
     for _ in range(25):
-        chances = scores.sigmoid(inputs @ weights)
+        chances = tallies.sigmoid(inputs @ weights)
         curvature = (inputs.T * chances * (1 - chances)) @ inputs + penalty
         weights += np.linalg.solve(curvature, inputs.T @ (outcomes - chances) - penalty @ weights)
     return weights

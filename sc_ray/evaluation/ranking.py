@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from sc_ray.data.pairs import SYSTEMS
 from sc_ray.data.splits import group_keys
 from sc_ray.evaluation.bootstrap import Clusters, Interval, Z
-from sc_ray.evaluation.scores import sigmoid
+from sc_ray.evaluation.tallies import sigmoid
 from sc_ray.rubric.rubric import OVERALL
 from sc_ray.runtime.errors import UserError
 

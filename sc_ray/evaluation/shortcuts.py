@@ -1,6 +1,5 @@
 """Does the judge favour the first, the louder or the longer clip more than listeners do?"""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from sc_ray.evaluation.agreement import deciding
 from sc_ray.evaluation.bootstrap import Clusters
 from sc_ray.evaluation.intervals import Difference
 from sc_ray.runtime.errors import RowError
-from sc_ray.runtime.progress import note, progress
+from sc_ray.runtime.progress import note, threaded
 
 # Smaller gaps, in decibels and in the logarithm of the length, are too slight to be a shortcut.
 _LEAST_GAP = {"louder": 1, "longer": np.log(1.05)}
@@ -39,11 +38,7 @@ class Probe:
 
 def probe_clips(pairs: pd.DataFrame) -> Probe:
     paths = clip_paths(pairs)
-    rows = []
-    with progress("Opening clips", len(paths)) as advance, ThreadPoolExecutor(4) as pool:
-        for row in pool.map(_level_and_length, paths):
-            rows.append(row)
-            advance(1)
+    rows = threaded("Opening clips", _level_and_length, paths)
     clips = pd.DataFrame(rows, index=paths, columns=list(_LEAST_GAP), dtype=float)
     if len(unread := clips.index[clips.louder.isna()]):
         note(

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.evaluation.agreement import KEYS, Figures, confusions, deciding, figures, judge
 from sc_ray.evaluation.bootstrap import Clusters, Interval, at_least_wilson
 
@@ -40,7 +40,7 @@ def orders(table: pd.DataFrame, clusters: Clusters) -> Orders | None:
     both = given.merge(swapped[["run", *KEYS, "answer"]], on=["run", *KEYS], suffixes=("", "_swapped"))
     if both.empty:
         return None
-    both["same"] = (both.answer == both.answer_swapped) & (both.answer != scores.NO_ANSWER)
+    both["same"] = (both.answer == both.answer_swapped) & (both.answer != tallies.NO_ANSWER)
     rows = deciding(both)
     [values] = clusters.means(rows, rows[["same"]]).values()
     return Orders(
@@ -55,7 +55,7 @@ def orders(table: pd.DataFrame, clusters: Clusters) -> Orders | None:
 def seeds(table: pd.DataFrame) -> dict[str, Spread] | None:
     if (runs := table.run.nunique()) < 2:
         return None
-    each = scores.headline(confusions(table, judge, table.run.to_numpy(), runs))
+    each = tallies.headline(confusions(table, judge, table.run.to_numpy(), runs))
     return {
         name: Spread(mean=values.mean(), deviation=values.std(ddof=1), values=values.tolist())
         for name, values in each.items()

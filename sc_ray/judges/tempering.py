@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sc_ray.data.predictions import PROBABILITIES
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.evaluation.agreement import answered
 from sc_ray.judges.judge import Judgment
 from sc_ray.rubric.rubric import OVERALL
@@ -20,9 +20,9 @@ _LEAST = 1e-12
 
 def fit_temperatures(predictions: pd.DataFrame, votes: pd.DataFrame) -> Temperatures:
     """For each dimension, the temperature with the least log loss on the listeners' majority."""
-    table = answered(predictions, scores.majorities(scores.vote_counts(votes)))
+    table = answered(predictions, tallies.majorities(tallies.vote_counts(votes)))
     temperatures = {}
-    for name, rows in table[table.answer != scores.NO_ANSWER].groupby("dimension"):
+    for name, rows in table[table.answer != tallies.NO_ANSWER].groupby("dimension"):
         raw, gold = rows[PROBABILITIES].to_numpy(float), (np.arange(len(rows)), rows.gold.to_numpy())
         losses = [-np.log(_tempered(raw, str(name), value)[gold]).sum() for value in _CANDIDATES]
         # A few pairs that are all right would otherwise make the judge certain.

@@ -14,8 +14,7 @@ from sc_ray.judges.tempering import Temperatures, tempered
 from sc_ray.model.base import Weights
 from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime.cluster import has_cluster
-from sc_ray.runtime.progress import progress
-from sc_ray.runtime.shards import map_shards, shards_of
+from sc_ray.runtime.shards import shards_of, with_progress
 from sc_ray.runtime.store import digest
 
 if TYPE_CHECKING:
@@ -85,16 +84,10 @@ class TrainedJudge(Judge):
         is_large = has_cluster() or len(pairs) >= _WORTH_RAY_PAIRS
         on_vllm = self.generation.uses_vllm(when_auto=is_large)
         shards = shards_of(pairs, VLLM_BATCH_PAIRS if on_vllm else BATCH_PAIRS)
-        if is_large or on_vllm:
-            done = map_shards(partial(_worker, self), shards, wants_gpu=True)
-        else:
-            judge = self if self._replier else replace(self)  # A model loaded for one table goes with it.
-            done = enumerate(map(judge.judge, shards))
-        results = {}
-        with progress("Judging pairs", len(pairs)) as advance:
-            for position, judgments in done:
-                results[position] = judgments
-                advance(len(judgments))
+        on_ray = is_large or on_vllm
+        here = self if self._replier else replace(self)  # A model loaded for one table goes with it.
+        build = partial(_worker, self) if on_ray else lambda: here.judge
+        results = dict(with_progress("Judging pairs", build, shards, on_ray, wants_gpu=True))
         return [judgment for position in range(len(shards)) for judgment in results[position]]
 
     def warm_up(self) -> None:

@@ -1,16 +1,14 @@
 """Measures that users write, each as one function. Configs and judges name them as `module:function`."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 
 from sc_ray.measures.measure import Analysis, Arrays, Heard, Measure
 from sc_ray.runtime.errors import UserError
-from sc_ray.runtime.store import digest
+from sc_ray.runtime.store import source_digest
 
 Function = Callable[[np.ndarray], float | np.ndarray | None]
 
@@ -62,12 +60,13 @@ def import_measure(name: str) -> Measure:
         return float(np.linalg.norm(value - heard.reference["value"])) if heard.reference else value.item()
 
     # Any edit of the function's file takes its cached results out of use.
-    version = digest(Path(inspect.getfile(custom.function)).read_bytes())[:12]
+    if not (version := source_digest(custom.function)):
+        raise UserError(f"The measure {name} must be a plain function in a .py file.")
     return Measure(
         name,
         custom.phrase,
         custom.dimensions,
-        Analysis(f"{name}@{version}", lambda: analyse),
+        Analysis(f"{name}@{version[:12]}", lambda: analyse),
         compute,
         direction=custom.direction,
         reference="reference" if custom.against_reference else None,

@@ -35,7 +35,7 @@ def _load() -> Analyser:
 
     @torch.inference_mode()
     def analyse(samples: np.ndarray) -> Arrays:
-        parts = [encode(part) for part in windows(at_level(samples, -25), 30)]
+        parts = [encode(part) for part in windows(at_level(samples), 30)]
         layers = {name: torch.cat([part[name] for part in parts]).cpu().numpy() for name in LAYERS.values()}
         return {name: shortened(states).astype(np.float16) for name, states in layers.items()}
 

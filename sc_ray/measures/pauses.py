@@ -17,7 +17,7 @@ def _load() -> Analyser:
     model = silero_vad.load_silero_vad(sequence=True)
 
     def analyse(samples: np.ndarray) -> Arrays:
-        spans = silero_vad.get_speech_timestamps_sequence(at_level(samples, -25), model)
+        spans = silero_vad.get_speech_timestamps_sequence(at_level(samples), model)
         return {"spans": np.array([[span["start"], span["end"]] for span in spans]).reshape(-1, 2) / RATE}
 
     return analyse

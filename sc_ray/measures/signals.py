@@ -6,6 +6,7 @@ from sc_ray.data.audio import RATE
 from sc_ray.measures.measure import Heard
 
 _MAX_ALIGNED_FRAMES = 1500
+_LEVEL_DBFS = -25
 
 
 def windows(samples: np.ndarray, seconds: float) -> list[np.ndarray]:
@@ -35,8 +36,8 @@ def contour_distance(first: np.ndarray, second: np.ndarray) -> float:
     return warped_cost(np.abs(shortened(first)[:, None] - shortened(second)[None, :]))
 
 
-def at_level(samples: np.ndarray, dbfs: float) -> np.ndarray:
-    return (samples * (10 ** (dbfs / 20) / np.sqrt(np.mean(np.square(samples))))).astype(np.float32)
+def at_level(samples: np.ndarray) -> np.ndarray:
+    return (samples * (10 ** (_LEVEL_DBFS / 20) / np.sqrt(np.mean(np.square(samples))))).astype(np.float32)
 
 
 def standardised(samples: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def _load_resemblyzer() -> Analyser:
 
     @torch.inference_mode()
     def analyse(samples: np.ndarray) -> Arrays:
-        wave = torch.from_numpy(at_level(samples, -25))
+        wave = torch.from_numpy(at_level(samples))
         spectrum = torch.stft(wave, 400, 160, window=torch.hann_window(400), return_complex=True)
         mels = spectrum.abs().square().T @ filters
         power = mels.sum(dim=1)

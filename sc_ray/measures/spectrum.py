@@ -25,7 +25,7 @@ def _load() -> Analyser:
     window = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
 
     def analyse(samples: np.ndarray) -> Arrays:
-        padded = np.pad(at_level(samples, -25), _WINDOW // 2, mode="reflect")
+        padded = np.pad(at_level(samples), _WINDOW // 2, mode="reflect")
         power = np.abs(rfft(np.lib.stride_tricks.sliding_window_view(padded, _WINDOW)[::_HOP] * window)) ** 2
         bands_db = 10 * np.log10(power @ filters + 1e-10)
         return {

@@ -13,8 +13,8 @@ from sc_ray.measures.measurer import Measurer, analyse, needs_with_check
 from sc_ray.runtime import storage
 from sc_ray.runtime.cluster import cluster, has_cluster
 from sc_ray.runtime.errors import RowError
-from sc_ray.runtime.progress import progress
-from sc_ray.runtime.shards import Item, Result, map_shards, shards_of
+from sc_ray.runtime.progress import Item, Result
+from sc_ray.runtime.shards import shards_of, with_progress
 from sc_ray.runtime.store import Store
 
 # A shard costs Ray Data some 50 ms, so a long table gets larger ones.
@@ -71,13 +71,10 @@ def spread(
     sizes: tuple[int, int] = _SHARD_CLIPS,
     wants_gpu: bool = False,
 ) -> Iterator[Result]:
-    """The results of each shard of the tasks as it ends, with progress."""
-    shards = shards_of(tasks, min(max(sizes[0], len(tasks) // _SHARDS), sizes[1]))
-    done = map_shards(lambda: work, shards, wants_gpu) if on_ray else enumerate(map(work, shards))
-    with progress(title, len(tasks)) as advance:
-        for position, results in done:
-            yield from results
-            advance(len(shards[position]))
+    """The results of each shard of the tasks as it ends."""
+    size = min(max(sizes[0], len(tasks) // _SHARDS), sizes[1])
+    for _, results in with_progress(title, lambda: work, shards_of(tasks, size), on_ray, wants_gpu):
+        yield from results
 
 
 def measure_table(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

@@ -37,7 +37,7 @@ def _load(source: HubModel) -> Analyser:
 
     @torch.inference_mode()
     def analyse(samples: np.ndarray) -> Arrays:
-        return {"text": np.array(" ".join(map(transcribe, windows(at_level(samples, -25), 30))))}
+        return {"text": np.array(" ".join(map(transcribe, windows(at_level(samples), 30))))}
 
     return analyse
 

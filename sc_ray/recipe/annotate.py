@@ -14,7 +14,7 @@ from sc_ray.collection.listening.copies import with_copies
 from sc_ray.collection.listening.design import design_of
 from sc_ray.collection.listening.form import Kind, forms_for
 from sc_ray.collection.listening.ledger import Design, Ledger
-from sc_ray.collection.listening.outcome import Outcome, outcome_of, tables_of
+from sc_ray.collection.listening.outcome import TABLE_NAMES, Outcome, answers_table, outcome_of
 from sc_ray.collection.listening.tasks import item_tasks, pair_tasks, rationale_tasks
 from sc_ray.data import items
 from sc_ray.data.pairs import AUDIO_COLUMNS, read_pairs, relative_to
@@ -54,7 +54,7 @@ class ListeningTest:
         """Bring the folder's table of answers up to date, and return its path."""
         folder = Folder(self.folder, "test")
         with _locked(self.folder):
-            files = {name: encode_table(table, ".csv") for name, table in tables_of(self._ledger).items()}
+            files = {TABLE_NAMES[self._ledger.design.kind]: encode_table(answers_table(self._ledger), ".csv")}
             manifest = folder.check_ours()
             is_current = manifest and manifest.files == {name: digest(data) for name, data in files.items()}
             if not (is_current and all((self.folder / name).exists() for name in files)):

@@ -17,6 +17,7 @@ from sc_ray.evaluation.shortcuts import probe_clips
 from sc_ray.recipe.config import load_config
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.storage import Location
+from sc_ray.runtime.words import first_few
 
 
 def evaluate(
@@ -110,6 +111,4 @@ def _unmatched(predictions: pd.DataFrame, scored: Study, votes: Location) -> lis
 
 
 def _rows(path: Location, rows: pd.DataFrame) -> str:
-    numbers = rows.index.unique()
-    listed = ", ".join([*map(str, numbers[:5]), *["..."] * (len(numbers) > 5)])
-    return f"{path}: {len(rows)} verdicts (rows {listed})"
+    return f"{path}: {len(rows)} verdicts (rows {first_few(rows.index.unique(), 5)})"

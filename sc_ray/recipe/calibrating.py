@@ -9,15 +9,15 @@ from sc_ray.data import items
 from sc_ray.data.items import holds_items, read_recordings
 from sc_ray.data.pairs import AUDIO_COLUMNS, read_pairs, relative_to
 from sc_ray.data.study import read_study
-from sc_ray.data.tables import KEY, columns_of, table_format, write_table
+from sc_ray.data.tables import write_table
 from sc_ray.judges.calibrated import CalibratedCard
 from sc_ray.judges.saved import save_judge
 from sc_ray.measures.items import item_measures, measure_items
 from sc_ray.measures.stage import measure_table
 from sc_ray.recipe.config import Config, load_config
+from sc_ray.recipe.outputs import check_out
 from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime import storage
-from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.storage import Location
 
@@ -72,28 +72,3 @@ def save_calibrated(
     settings = config.model_dump(include={"measure", "calibrate"})
     save_judge(out, CalibratedCard(rubric=rubric, calibration=calibration, settings=settings), {})
     return calibration
-
-
-def check_out(
-    out: Location | None, pairs: Location, own_columns: Sequence[str], foreign_columns: Sequence[str] = ()
-) -> None:
-    """Before any work: a command replaces its own earlier result, and no other file."""
-    if out is None:
-        return
-    table_format(out)
-    if not storage.exists(out) or not storage.read(out):
-        return
-    manifest = Folder(storage.parent(out), "run").manifest()
-    if manifest and storage.absolute(out).rpartition("/")[2] in manifest.files:
-        raise UserError(f"{out} belongs to a run. Choose another --out.")
-    refusal = UserError(f"{out} exists and is not an earlier result of this command. Choose another --out.")
-    try:
-        columns = columns_of(out, keys=(KEY, "item_id"))
-    except UserError as error:
-        raise refusal from error
-    if (
-        not columns & set(own_columns)
-        or columns & set(foreign_columns)
-        or storage.absolute(out) == storage.absolute(pairs)
-    ):
-        raise refusal

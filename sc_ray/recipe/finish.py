@@ -4,7 +4,7 @@ import pandas as pd
 
 from sc_ray.data.pairs import CANDIDATES
 from sc_ray.data.study import Study
-from sc_ray.evaluation import ranking, scores
+from sc_ray.evaluation import ranking, tallies
 from sc_ray.evaluation.evaluate import EvaluateSettings, score_predictions
 from sc_ray.evaluation.shortcuts import probe_clips
 from sc_ray.judges.calibrated import CalibratedCard
@@ -16,8 +16,8 @@ from sc_ray.recipe import steps
 from sc_ray.recipe.config import Config
 from sc_ray.recipe.stages import Stages
 from sc_ray.reports.disagreements import worst_disagreements
-from sc_ray.reports.page import render_page
 from sc_ray.reports.report import JudgeFigures, Report
+from sc_ray.reports.run_page import render_page
 from sc_ray.runtime import storage
 from sc_ray.runtime.folders import Folder
 from sc_ray.training.settings import TRAINING_STAGES
@@ -50,7 +50,7 @@ def finish(
             stages, config, _contestants(stages, judges, config), identities, test.pairs
         )
         files["predictions.csv"] = storage.read(stages.folder("evaluate") / f"{report.best}.csv")
-        if len(test.votes) and len(scores.majorities(scores.vote_counts(test.votes))):
+        if len(test.votes) and len(tallies.majorities(tallies.vote_counts(test.votes))):
             _score(predictions, test.voted(), config.evaluate, report)
         else:
             report.notes.append("No test pair has a majority of votes, so the figures are those of dev.")

@@ -19,6 +19,7 @@ from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.storage import Location
+from sc_ray.runtime.words import first_few
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,6 @@ def _findings(rows: pd.DataFrame, pairs: pd.DataFrame, votes: pd.DataFrame) -> l
         "clips are in no pair, since no other clip is of their line.": len(unpaired),
         "pairs have one vote from their means, since few raters are known to have heard both clips.": means,
     }
-    listed = ", ".join([*systems[:12], *["..."] * (len(systems) > 12)])
+    listed = first_few(systems, 12)
     found = f"Lines or groups: {pairs.group_id.nunique()}. Systems: {listed}."
     return [found, *(f"{count} {text}" for text, count in counts.items() if count)]

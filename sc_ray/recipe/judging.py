@@ -14,8 +14,8 @@ from sc_ray.judges.hosted.judge import HostedJudge
 from sc_ray.judges.hosted.settings import Usage
 from sc_ray.judges.judge import Judge, Sampling, in_orders, judge_table
 from sc_ray.judges.labels import Labels, label_table
-from sc_ray.recipe.commands import check_out
 from sc_ray.recipe.config import Config, load_config
+from sc_ray.recipe.outputs import check_out
 from sc_ray.rubric.rubric import Rubric
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from sc_ray.collection import lines as line_tables
 from sc_ray.collection.lines import COLUMNS, audio_in, described, read_lines, system_names, text_in
 from sc_ray.collection.pairing import NATURAL, make_pairs
 from sc_ray.collection.settings import PairsSettings
 from sc_ray.collection.splitting import split_lines
 from sc_ray.data.pairs import parse_split, relative_to
 from sc_ray.data.tables import has_pair_in, read_table, write_table
-from sc_ray.recipe.commands import check_out
 from sc_ray.recipe.config import load_config
+from sc_ray.recipe.outputs import check_out
 from sc_ray.recipe.synthesize import read_takes
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
+from sc_ray.runtime.settings import named
 from sc_ray.runtime.storage import Location
 
 _FIRST = ["pair_id", "split", "to_rate", "candidate_a", "candidate_b", "system_a", "system_b"]
@@ -47,7 +47,7 @@ def pairs(
     """
     settings = load_config(config, overrides).pairs
     check_out(out, "", own_columns=["to_rate"], foreign_columns=["error"])
-    given = folders.items() if isinstance(folders, Mapping) else line_tables.named(list(map(str, folders)))
+    given = folders.items() if isinstance(folders, Mapping) else named(list(map(str, folders)))
     takes = _takes([(name, str(folder)) for name, folder in given])
     table, unmatched = _lines(takes, reference, lines)
     table, notes = _with_speakers(table, settings)

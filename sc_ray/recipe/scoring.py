@@ -19,8 +19,8 @@ from sc_ray.judges.scaled import ScaledCard
 from sc_ray.judges.scoring import scores_table
 from sc_ray.measures.items import item_measures, measure_items
 from sc_ray.measures.survey import Surveyed, survey_items
-from sc_ray.recipe.commands import check_out
 from sc_ray.recipe.config import Config, load_config
+from sc_ray.recipe.outputs import check_out
 from sc_ray.rubric.scales import ScaledDimension, ScaledRubric
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder

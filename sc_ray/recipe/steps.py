@@ -18,7 +18,7 @@ from sc_ray.judges.judge import Judge, judge_table
 from sc_ray.judges.labels import LabelSummary, label_table
 from sc_ray.measures.catalogue import MEASURES
 from sc_ray.measures.stage import measure_table, value_columns
-from sc_ray.recipe.commands import save_calibrated
+from sc_ray.recipe.calibrating import save_calibrated
 from sc_ray.recipe.config import Config
 from sc_ray.recipe.judging import briefed
 from sc_ray.recipe.stages import Stages, content_of, votes_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from sc_ray.collection.lines import COLUMNS, REFERENCES, name_key, named, read_lines
+from sc_ray.collection.lines import COLUMNS, REFERENCES, name_key, read_lines
 from sc_ray.collection.splitting import split_lines
 from sc_ray.collection.synthesis import Speaker, System, plan_takes, speak_all
 from sc_ray.data.pairs import relative_to
@@ -17,6 +17,7 @@ from sc_ray.runtime.cluster import cluster, has_cluster
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.folders import Folder
 from sc_ray.runtime.progress import note, progress
+from sc_ray.runtime.settings import named
 from sc_ray.runtime.storage import Location
 from sc_ray.runtime.store import digest
 

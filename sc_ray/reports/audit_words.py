@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import groupby
 
 from sc_ray.evaluation.audit.audit import Audit, Audited
-from sc_ray.reports.grid import counted
+from sc_ray.runtime.words import counted
 
 _SWAP = {
     "pass": "The swap keeps the ranking and the level on every dimension.",

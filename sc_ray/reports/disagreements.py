@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from sc_ray.data.pairs import AUDIO_COLUMNS, SYSTEMS, pairs_of
 from sc_ray.data.study import Study
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.evaluation.agreement import answered, deciding
 from sc_ray.evaluation.confidence import confidence_of
 from sc_ray.rubric.rubric import CHOICES
@@ -33,9 +33,9 @@ class Disagreement(BaseModel):
 
 def worst_disagreements(predictions: pd.DataFrame, study: Study) -> list[Disagreement]:
     """Wrong Overall verdicts, by the listeners' consensus times the judge's confidence."""
-    counts = scores.vote_counts(study.votes)
-    table = answered(predictions[~predictions.swapped], scores.majorities(counts))
-    table = table.assign(confidence=confidence_of(table))[table.answer != scores.NO_ANSWER]
+    counts = tallies.vote_counts(study.votes)
+    table = answered(predictions[~predictions.swapped], tallies.majorities(counts))
+    table = table.assign(confidence=confidence_of(table))[table.answer != tallies.NO_ANSWER]
     wrong = deciding(table).query("answer != gold")
     order = (wrong.consensus * wrong.confidence).sort_values(ascending=False, kind="stable").index
     rows = study.pairs.set_axis(study.pairs.pair_id).loc[wrong.pair_id[order].unique()[:_SHOWN]]

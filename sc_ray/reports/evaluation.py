@@ -9,7 +9,8 @@ from sc_ray.evaluation.confidence import Confidence
 from sc_ray.evaluation.evaluate import Evaluation, Slice
 from sc_ray.evaluation.intervals import Difference, Intervals
 from sc_ray.evaluation.ranking import Group, Ranking
-from sc_ray.reports.grid import Grid, counted, decimal, percent, points
+from sc_ray.reports.grid import Grid, decimal, percent, points
+from sc_ray.runtime.words import counted
 
 HUMAN = "one listener"
 HEADLINES = {"overall_accuracy": "Overall accuracy", "dimension_macro_f1": "Macro-F1", "tie_mae": "Tie MAE"}

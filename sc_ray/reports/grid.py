@@ -28,7 +28,3 @@ def points(interval: Interval | None) -> str:
     return (
         "needs two clusters" if interval is None else f"{100 * interval[0]:+.1f} to {100 * interval[1]:+.1f}"
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

@@ -14,11 +14,12 @@ from sc_ray.data.items import MIXED
 from sc_ray.evaluation.bootstrap import Interval
 from sc_ray.evaluation.versions import Change, Figure, Kind
 from sc_ray.judges.scoring import Score
-from sc_ray.reports.grid import Grid, counted
-from sc_ray.reports.page import AUDIO_BYTES
+from sc_ray.reports.grid import Grid
+from sc_ray.reports.run_page import AUDIO_BYTES
 from sc_ray.reports.templating import render
 from sc_ray.runtime import storage
 from sc_ray.runtime.errors import RowError
+from sc_ray.runtime.words import counted
 
 _MOST_EMBEDDED_SECONDS = 600
 

@@ -15,6 +15,8 @@ from sc_ray.runtime.storage import Location
 
 RATERS = "raters"
 """The part of a rubric file that only people read. It never reaches a judge."""
+USUAL_SCALES = ((1, 5), (1, 7), (-3, 3), (0, 10), (0, 100))
+"""Scores that name no scale are taken to be on the first of these that holds them."""
 Audio = TypeVar("Audio")
 _NOT_APPLICABLE = re.compile(r"(?i)n/?a|not[ _]applicable")
 _STATED = re.compile(r"(?i)\**score\**:[\s*]*(?=\[\[)")

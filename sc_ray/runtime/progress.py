@@ -1,16 +1,30 @@
 """Progress bars and notes, on standard error."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich import progress as bars
 from rich.console import Console
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 def note(message: str) -> None:
     _console.print(message, soft_wrap=True)
+
+
+def threaded(description: str, work: Callable[[Item], Result], items: Collection[Item]) -> list[Result]:
+    """For decoding and the like, which let other threads run."""
+    results = []
+    with progress(description, len(items)) as advance, ThreadPoolExecutor(4) as pool:
+        for result in pool.map(work, items):
+            results.append(result)
+            advance(1)
+    return results
 
 
 @contextmanager

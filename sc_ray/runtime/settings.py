@@ -43,6 +43,12 @@ def load_settings(
     )
 
 
+def named(arguments: Sequence[str]) -> list[tuple[str, str]]:
+    """Each as NAME=SOURCE, or as a source with a blank name."""
+    parts = [(argument, *argument.partition("=")) for argument in arguments]
+    return [(name, rest) if rest and "/" not in name else ("", whole) for whole, name, _, rest in parts]
+
+
 def read_values(path: storage.Location, shipped: Mapping[str, str] = {}) -> dict[str, Any]:
     return reduce(_merged, _layers(str(path), shipped, set()))
 
@@ -100,7 +106,9 @@ def _apply(values: dict[str, Any], override: str) -> None:
         raise UserError(f"--set {override}: write KEY=VALUE, as in sft.epochs=2.")
     *sections, name = key.strip().split(".")
     for section in sections:
-        values = values.setdefault(section, {})
+        if values.get(section) is None:
+            values[section] = {}
+        values = values[section]
         if not isinstance(values, dict):
             raise UserError(f"--set {override}: '{section}' is not a section.")
     values[name] = _parse(text, f"--set {override}")

@@ -4,17 +4,30 @@ import logging
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from sc_ray.runtime.cluster import cluster
 from sc_ray.runtime.errors import UserError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from sc_ray.runtime.progress import Item, Result, progress
 
 
 def shards_of(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def with_progress(
+    title: str,
+    build: Callable[[], Callable[[Sequence[Item]], Result]],
+    shards: Sequence[Sequence[Item]],
+    on_ray: bool,
+    wants_gpu: bool,
+) -> Iterator[tuple[int, Result]]:
+    """`map_shards` with a bar, or the same work in this process."""
+    done = map_shards(build, shards, wants_gpu) if on_ray else enumerate(map(build(), shards))
+    with progress(title, sum(map(len, shards))) as advance:
+        for position, result in done:
+            yield position, result
+            advance(len(shards[position]))
 
 
 def map_shards(

@@ -1,9 +1,12 @@
 """The content-keyed store: immutable files, named by what went into them."""
 
 import hashlib
+import inspect
 import json
 import os
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from sc_ray.runtime import storage
 
@@ -15,6 +18,14 @@ def digest(data: bytes) -> str:
 def fingerprint(*values: object) -> str:
     """A digest of anything that JSON can hold."""
     return digest(json.dumps(values, sort_keys=True).encode())
+
+
+def source_digest(code: Any) -> str | None:
+    """Of the file that defines a function or a class. None if there is none, as in a notebook."""
+    try:
+        return digest(Path(inspect.getfile(code)).read_bytes())
+    except (OSError, TypeError):
+        return None
 
 
 def local_cache() -> str:
@@ -33,7 +44,7 @@ class Store:
         return storage.exists(self._path(kind, key))
 
     def get(self, kind: str, key: str) -> bytes | None:
-        return storage.read_if_there(self._path(kind, key))
+        return storage.read(self._path(kind, key)) if self.has(kind, key) else None
 
     def put(self, kind: str, key: str, data: bytes) -> None:
         storage.write(self._path(kind, key), data)

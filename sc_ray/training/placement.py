@@ -6,6 +6,7 @@ from typing import Literal
 
 from sc_ray.model.settings import GenerationSettings
 from sc_ray.runtime.cluster import Cluster, Seats
+from sc_ray.runtime.words import counted
 from sc_ray.training.settings import OpdSettings, PlacementSettings, TrainSettings
 
 Vllm = Literal["never", "if_room", "always"]
@@ -34,10 +35,10 @@ class Plan:
         return 0 < self.worker_gpus < 1
 
     def __str__(self) -> str:
-        parts = [_count(self.workers, "training worker")]
-        parts += [f"{_count(len(seats.bundles), 'actor')} of teacher {n}" for n, seats in self._teachers()]
-        parts += [_count(len(self.generation.bundles), "vLLM actor")] * bool(self.generation.bundles)
-        gpus = _count(self.gpus, "shared GPU" if self.is_shared else "GPU")
+        parts = [counted(self.workers, "training worker")]
+        parts += [f"{counted(len(seats.bundles), 'actor')} of teacher {n}" for n, seats in self._teachers()]
+        parts += [counted(len(self.generation.bundles), "vLLM actor")] * bool(self.generation.bundles)
+        gpus = counted(self.gpus, "shared GPU" if self.is_shared else "GPU")
         return f"{', '.join(parts)} on {gpus if self.gpus else 'CPUs'}"
 
     def _teachers(self) -> enumerate[Seats]:
@@ -46,7 +47,7 @@ class Plan:
     def missing(self, cpus: int, gpus: int) -> str:
         """What these resources lack, in words. Empty if they are enough."""
         short = {"more GPU": self.gpus - gpus, "more CPU": self.workers * self.worker_cpus - cpus}
-        return " and ".join(_count(number, name) for name, number in short.items() if number > 0)
+        return " and ".join(counted(number, name) for name, number in short.items() if number > 0)
 
 
 def vllm_use(generation: GenerationSettings) -> Vllm:
@@ -97,10 +98,6 @@ def plan(cluster: Cluster, settings: TrainSettings, placement: PlacementSettings
         seats.append(Seats(tuple(range(taken, taken + count)), 1))
         taken += count
     return Plan(workers or max(1, gpus - taken), 1, 1, (1,) * taken, tuple(seats[:-1]), seats[-1])
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def ways_out(planned: Plan, settings: TrainSettings, placement: PlacementSettings) -> str:

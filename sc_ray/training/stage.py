@@ -41,7 +41,7 @@ def train_judge(job: Job, generation: GenerationSettings, placement: PlacementSe
 def _attempt(
     job: Job, planned: Plan, resources: Cluster, generation: GenerationSettings, placement: PlacementSettings
 ) -> dict[str, str]:
-    from sc_ray.training.helpers import helpers, reserved
+    from sc_ray.training.reserving import helpers, reserved
     from sc_ray.training.workers import train_on_ray
 
     with (

@@ -27,9 +27,9 @@ from sc_ray.runtime.actors import here
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.weights import default_device
 from sc_ray.training.group import gathered
-from sc_ray.training.helpers import worker_resources
 from sc_ray.training.job import Event, Job
 from sc_ray.training.placement import Plan
+from sc_ray.training.reserving import worker_resources
 
 _WAIT_SECONDS = 4 * 3600  # Workers wait for each other through a whole dev evaluation.
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from sc_ray.collection.listening.form import SIDES
 from sc_ray.collection.listening.ledger import Ledger, Turn
-from sc_ray.collection.listening.outcome import outcome_of, tables_of
+from sc_ray.collection.listening.outcome import TABLE_NAMES, answers_table, outcome_of
 from sc_ray.collection.listening.overview import overview_page
 from sc_ray.collection.listening.tasks import Sound
 from sc_ray.data.pairs import CANDIDATES
@@ -115,16 +115,14 @@ def build_app(ledger: Ledger, audio: Path) -> FastAPI:
     @app.get("/organise/{token}")
     def overview(token: str) -> HTMLResponse:
         require_organiser(token)
-        return HTMLResponse(
-            overview_page(outcome_of(ledger), [f"{token}/{name}" for name in tables_of(ledger)])
-        )
+        return HTMLResponse(overview_page(outcome_of(ledger), [f"{token}/{TABLE_NAMES[design.kind]}"]))
 
     @app.get("/organise/{token}/{name}")
     def table(token: str, name: str) -> Response:
         require_organiser(token)
-        if name not in (tables := tables_of(ledger)):
+        if name != TABLE_NAMES[design.kind]:
             raise HTTPException(404, "There is no such table.")
-        return Response(encode_table(tables[name], ".csv"), media_type="text/csv")
+        return Response(encode_table(answers_table(ledger), ".csv"), media_type="text/csv")
 
     return app
 

@@ -1,7 +1,6 @@
 """The test's own copies of its audio. They are all FLAC with no tags, so no file gives its system away."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, starmap
 from math import ceil
 from pathlib import Path
@@ -16,7 +15,7 @@ from sc_ray.data.decoding import encode
 from sc_ray.data.items import MIXED
 from sc_ray.data.recording import BLOCK_SECONDS
 from sc_ray.runtime.errors import RowError
-from sc_ray.runtime.progress import progress
+from sc_ray.runtime.progress import threaded
 from sc_ray.runtime.store import fingerprint
 
 _RATE = 48_000
@@ -44,11 +43,8 @@ def with_copies(tasks: Sequence[Task], folder: Path) -> tuple[list[Task], dict[s
         return sound.model_copy(update={"files": [name(sound)], "agent_channel": ear})
 
     folder.mkdir()
-    sounds, results = dict(sorted({name(s): s for task in tasks for s in task.sounds}.items())), {}
-    with ThreadPoolExecutor(4) as pool, progress("Copying audio", len(sounds)) as advance:
-        for key, result in zip(sounds, pool.map(write, sounds.values()), strict=True):
-            results[key] = result
-            advance(1)
+    sounds = dict(sorted({name(s): s for task in tasks for s in task.sounds}.items()))
+    results = dict(zip(sounds, threaded("Copying audio", write, sounds.values()), strict=True))
     faults = {
         task.id: error for task in tasks for s in task.sounds if isinstance(error := results[name(s)], str)
     }

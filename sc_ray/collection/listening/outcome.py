@@ -2,15 +2,16 @@
 
 import pandas as pd
 from pydantic import BaseModel
-from scipy.stats import binomtest
 
 from sc_ray.collection.listening.form import SIDES, Kind
 from sc_ray.collection.listening.ledger import Design, Ledger, Turn
 from sc_ray.collection.listening.tasks import STRATA
+from sc_ray.evaluation.audit.statistics import mcnemar
 from sc_ray.rubric.rubric import OVERALL
 
 ALL = "all"
 NO_DIFFERENCE = "no difference"
+TABLE_NAMES = {"scores": "scores.csv", "pairs": "votes.csv", "rationales": "preferences.csv"}
 _COLUMNS = ["task", "rater", "question", "answer", "is_swapped", "seconds", "comment", "answered"]
 
 
@@ -49,9 +50,7 @@ class Outcome(BaseModel):
 
 
 def sign_test(first: int, second: int, no_difference: int) -> SignTest:
-    """Exact and two-sided."""
-    p = binomtest(first, first + second).pvalue if first + second else 1
-    return SignTest(first=first, second=second, no_difference=no_difference, p=p)
+    return SignTest(first=first, second=second, no_difference=no_difference, p=mcnemar(first, second))
 
 
 def _answers(turns: list[Turn]) -> pd.DataFrame:
@@ -65,24 +64,21 @@ def _answers(turns: list[Turn]) -> pd.DataFrame:
     return table.astype({"is_swapped": bool}).sort_values("answered", kind="stable")
 
 
-def tables_of(ledger: Ledger) -> dict[str, pd.DataFrame]:
-    """By file name."""
+def answers_table(ledger: Ledger) -> pd.DataFrame:
     design, rows = ledger.design, _answers(ledger.turns()).sort_values(["task", "rater"], kind="stable")
     rows["comment"] = rows.comment.mask(rows.duplicated(["task", "rater"]), "")
     if design.kind == "scores":
-        name, names = "scores.csv", ["item_id", "rater", "dimension", "score"]
+        names = ["item_id", "rater", "dimension", "score"]
     elif design.kind == "pairs":
-        name, names = "votes.csv", ["pair_id", "rater", "dimension", "verdict"]
+        names = ["pair_id", "rater", "dimension", "verdict"]
         rows["heard_first"] = rows.is_swapped.map(dict(enumerate(SIDES)).get)
     else:
-        name, names = "preferences.csv", ["pair_id", "rater", "criterion", "better"]
+        names = ["pair_id", "rater", "criterion", "better"]
         rows["answer"] = rows.answer.map(dict(zip(SIDES, design.judges, strict=True))).fillna(rows.answer)
         rows["stratum"] = rows.task.map(lambda task: ledger.tasks[task].stratum)
-    return {
-        name: rows.drop(columns=["is_swapped", "answered"]).rename(
-            columns=dict(zip(_COLUMNS, names, strict=False))
-        )
-    }
+    return rows.drop(columns=["is_swapped", "answered"]).rename(
+        columns=dict(zip(_COLUMNS, names, strict=False))
+    )
 
 
 def outcome_of(ledger: Ledger) -> Outcome:

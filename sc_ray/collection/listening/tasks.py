@@ -9,7 +9,7 @@ from sc_ray.collection.settings import AnnotateSettings
 from sc_ray.data.items import CHANNELS
 from sc_ray.data.pairs import AUDIO_COLUMNS, CANDIDATES, texts_of
 from sc_ray.data.tables import Record
-from sc_ray.evaluation import scores
+from sc_ray.evaluation import tallies
 from sc_ray.rubric.rubric import CHOICES, OVERALL, rubric_of
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.store import fingerprint
@@ -85,7 +85,7 @@ def rationale_tasks(
     first, second = (
         each.loc[~each.swapped & (each.verdict != ""), [*cell, "verdict", "rationale"]] for each in judged
     )
-    gold = scores.majorities(scores.vote_counts(votes))[[*cell, "gold"]]
+    gold = tallies.majorities(tallies.vote_counts(votes))[[*cell, "gold"]]
     both = first.merge(second, on=cell, suffixes=("_1", "_2")).merge(gold, how="left")
     truth = both.gold.map(dict(enumerate(CHOICES)))
     both["is_right"] = truth.isna() | ((both.verdict_1 == truth) & (both.verdict_2 == truth))

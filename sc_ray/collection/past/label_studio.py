@@ -48,6 +48,8 @@ def _rows(task: dict[str, Any], path: Location, settings: ImportSettings) -> Ite
     fields = _fields(data, path, settings) | {
         name: name for name in ("line", "system", "system_a", "system_b") if name in data
     }
+    if absent := sorted(set(settings.columns.values()) - set(data)):
+        raise UserError(f"{path}: task {task['id']} has no field {absent[0]!r}. It has: {', '.join(data)}.")
     cells = {ours: data[theirs] for ours, theirs in (fields | settings.columns).items()}
     for annotation in (each for each in task["annotations"] if not each.get("was_cancelled")):
         rater = annotation["completed_by"]

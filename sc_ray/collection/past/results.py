@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from sc_ray.data.layout import TIE_WORDS
 from sc_ray.data.numbers import parse_numbers
 from sc_ray.data.tables import TableError, row_problems
 from sc_ray.rubric.rubric import Choice
@@ -14,7 +15,7 @@ _COMMON = ["rater", "dimension", "line", "reference"]
 _WORDS: dict[Choice, tuple[str, ...]] = {
     "A": ("a", "left", "first"),
     "B": ("b", "right", "second"),
-    "Tie": ("tie", "same", "equal", "both", "neither", "no preference", "no difference", "about the same"),
+    "Tie": TIE_WORDS,
 }
 _DECORATED = r"^(?:audio|clip|sample|candidate|system)[ _](?=[ab]\b)| (?:is )?better$"
 

@@ -11,13 +11,13 @@ from sc_ray.collection.pairing import pair_id
 from sc_ray.collection.past.results import HIDDEN_REFERENCE
 from sc_ray.collection.settings import ImportSettings
 from sc_ray.rubric.rubric import OVERALL, dimension_name
+from sc_ray.rubric.scales import USUAL_SCALES
 from sc_ray.runtime.errors import UserError
 from sc_ray.runtime.store import fingerprint
 
 MEAN = "mean"
 _CLIPS = ["audio_a", "audio_b"]
 _MIXED_GROUP = 4
-_SCALES = ((1, 5), (1, 7), (-3, 3), (0, 10), (0, 100))
 _MARGIN_SHARE = 0.05
 
 
@@ -40,7 +40,7 @@ def tie_margins(rows: pd.DataFrame, settings: ImportSettings) -> dict[str, float
             return settings.tie_margin
         if "lead" in part:
             return _MARGIN_SHARE * 2 * max(3, part.lead.abs().max())
-        for low, high in _SCALES:
+        for low, high in USUAL_SCALES:
             if part.score.between(low, high).all():
                 return _MARGIN_SHARE * (high - low)
         raise UserError(

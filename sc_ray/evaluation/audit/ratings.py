@@ -8,9 +8,9 @@ import pandas as pd
 
 from sc_ray.evaluation.audit.settings import AuditSettings, Scale
 from sc_ray.evaluation.audit.statistics import LEAST_SHARED, Resampler
+from sc_ray.rubric.scales import USUAL_SCALES
 from sc_ray.runtime.errors import UserError
 
-_USUAL_SCALES = ((1, 5), (0, 10), (0, 100))
 _STRAY_SHARE = 0.05
 
 
@@ -64,7 +64,7 @@ def scale_of(dimension: str, scores: pd.DataFrame, settings: AuditSettings) -> S
         require_within(scores[scores.dimension == dimension], scale, f"audit.scales.{dimension}=[LOW, HIGH]")
         return scale
     low, high = scores.score.min(), scores.score.max()
-    return next((each for each in _USUAL_SCALES if each[0] <= low and high <= each[1]), (low, high))
+    return next((each for each in USUAL_SCALES if each[0] <= low and high <= each[1]), (low, high))
 
 
 def own_scale(dimension: str, scores: pd.DataFrame, scale: Scale, settings: AuditSettings) -> Scale | None:
