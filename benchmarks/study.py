@@ -70,6 +70,6 @@ def _for_each_rater(table: pd.DataFrame, dimensions: list[str]) -> pd.DataFrame:
     return table.merge(cells.to_frame(index=False), how="cross")
 
 
-def hum(seed: int) -> tuple[np.ndarray, int]:
+def hum(text: str, seed: int) -> tuple[np.ndarray, int]:
     """A speech system that takes no time."""
     return _SOUND / 2**15 + np.random.default_rng(seed).normal(0, 0.01, len(_SOUND)), RATE

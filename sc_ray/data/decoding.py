@@ -12,8 +12,12 @@ from sc_ray.runtime.errors import RowError
 
 MIN_SECONDS = 0.1
 _SILENT_PEAK = 1e-4
-# Left to itself, FFmpeg also follows playlists, which would let a clip name other files and URLs.
-_CONTAINERS = "wav,w64,aiff,caf,flac,mp3,aac,ogg,mov,matroska"
+_OPTIONS = {
+    # Left to itself, FFmpeg also follows playlists, which would let a clip name other files and URLs.
+    "format_whitelist": "wav,w64,aiff,caf,flac,mp3,aac,ogg,mov,matroska",
+    # It searches a WAV's packets for other codecs in disguise, which takes longer than decoding a short clip.
+    "max_probe_packets": "1",
+}
 # WAV writers that cannot seek back put a huge number where the length belongs.
 _STREAMED_WAV_BYTES = 0x7F00_0000
 _OGG_PAGE_BYTES = 2**16
@@ -27,7 +31,7 @@ def decode(file: BinaryIO, name: str, max_seconds: int) -> Iterator[tuple[np.nda
     head = file.read(4096)
     file.seek(0)
     try:
-        with av.open(file, "r", options={"format_whitelist": _CONTAINERS}) as container:
+        with av.open(file, "r", options=_OPTIONS) as container:
             if not container.streams.audio:
                 raise RowError(f"{name} has no audio track. Replace it.")
             # A second's grace, since a header may count the encoder's padding.
