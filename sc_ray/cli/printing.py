@@ -30,7 +30,8 @@ def print_grid(grid: Grid) -> None:
     for row in grid.rows:
         table.add_row(*row)
     print(f"\n{grid.title}")
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    width = None if sys.stdout.isatty() else 200  # A log has no edge to fold words at.
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
 
 
 def print_report(report: Report | None, out: str) -> None:

@@ -103,8 +103,10 @@ class CalibratedJudge(Judge):
             return _undecided(fit, dimension, "No measure follows the listeners on this.")
         if dimension == OVERALL:
             wanted = ", ".join(dict.fromkeys(name for mapping in fit.mappings for name in mapping.measures))
+            short = [clip for clip in pair.clips.values() if self._listens and measurer.seconds(clip) < 0.5]
             raise RowError(
-                f"None of this judge's measures ({wanted}) can be taken on this pair. Give the reference, "
+                "".join(f"{clip.name} lasts only {measurer.seconds(clip):.1f} s. " for clip in short)
+                + f"None of this judge's measures ({wanted}) can be taken on this pair. Give the reference, "
                 "texts or columns that it was calibrated with, and clips that hold speech."
             )
         return _undecided(fit, dimension, "This pair lacks what is needed to measure this.")
