@@ -1,4 +1,4 @@
-"""Every command whose work follows its input, on a small study and on ten times the usual size."""
+"""The commands that need no server, on a small study and on ten times the usual size."""
 
 import io
 import json
@@ -32,6 +32,7 @@ _COMMANDS = {
     "evaluate": "evaluate predictions.csv --votes votes.csv --pairs pairs.csv",
     "rank": "rank votes.csv --pairs pairs.csv",
     "run": f"run calibrated --pairs pairs.csv --votes votes.csv --out run {CHEAP}",
+    "export": f"export {_ROOT}/tests/stored/run-2/sft/judge --out merged",
     "calibrate --scores": f"calibrate items.csv --scores scores.csv --out scorer {CHEAP}",
     "score": "score items.csv --judge scorer --out judged.csv",
     "monitor": "monitor judged.csv --items items.csv --baseline system0 --out week",
