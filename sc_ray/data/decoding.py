@@ -17,10 +17,12 @@ _OPTIONS = {
     "format_whitelist": "wav,w64,aiff,caf,flac,mp3,aac,ogg,mov,matroska",
     # It searches a WAV's packets for other codecs in disguise, which takes longer than decoding a short clip.
     "max_probe_packets": "1",
+    "max_size": "16384",  # Of a WAV's packets. Each costs a turn at Python's lock.
 }
 # WAV writers that cannot seek back put a huge number where the length belongs.
 _STREAMED_WAV_BYTES = 0x7F00_0000
 _OGG_PAGE_BYTES = 2**16
+_PIECE_FRAMES = 2**15
 
 
 def decode(file: BinaryIO, name: str, max_seconds: int) -> Iterator[tuple[np.ndarray, int]]:
@@ -36,8 +38,8 @@ def decode(file: BinaryIO, name: str, max_seconds: int) -> Iterator[tuple[np.nda
                 raise RowError(f"{name} has no audio track. Replace it.")
             # A second's grace, since a header may count the encoder's padding.
             require_short(name, _stated_seconds(container, head) - 1, max_seconds)
-            to_float, frames, seconds = av.AudioResampler(format="flt"), 0, 0.0
-            for decoded in container.decode(container.streams.audio[0]):
+            to_float, frames, seconds = av.AudioResampler(format="flt", frame_size=_PIECE_FRAMES), 0, 0.0
+            for decoded in chain(container.decode(container.streams.audio[0]), [None]):
                 for frame in to_float.resample(decoded):
                     frames += frame.samples
                     require_short(name, seconds := frames / frame.sample_rate, max_seconds)
@@ -100,9 +102,7 @@ def _stated_seconds(container: "av.container.InputContainer", head: bytes) -> fl
     has_frame_count = any(tag in head for tag in (b"Xing", b"Info"))
     if container.format.name == "aac" or (container.format.name == "mp3" and not has_frame_count):
         return 0  # Their length is only FFmpeg's estimate from the bit rate.
-    if head.startswith(b"OggS") or (
-        head.startswith(b"RIFF") and int.from_bytes(head[4:8], "little") >= _STREAMED_WAV_BYTES
-    ):
+    if head.startswith(b"RIFF") and int.from_bytes(head[4:8], "little") >= _STREAMED_WAV_BYTES:
         return 0
     stream = container.streams.audio[0]
     if stream.duration and stream.time_base:
